@@ -1,0 +1,204 @@
+/* The IR: one structured tree of three-address statements, from checking to emission. */
+#ifndef RDSL_IR_H
+#define RDSL_IR_H
+
+#include "compiler/ir/types.h"
+#include "compiler/settings.h"
+
+enum { MAX_RANK = 4 };
+
+typedef enum Op {
+#define OP(id, name, class, plan_name) OP_##id,
+#include "compiler/ir/ops.def"
+#undef OP
+} Op;
+
+typedef enum OpClass { CLASS_PURE, CLASS_READ, CLASS_EFFECT, CLASS_CONTROL, CLASS_COLLECTIVE } OpClass;
+
+typedef struct OpInfo {
+    const char *name;
+    OpClass class;
+    const char *plan_name;
+} OpInfo;
+extern const OpInfo op_info[];
+
+/* Ordered, so that the greater of two is their join. */
+typedef enum Uniformity { UNIFORM, UNIFORM_IN_BLOCK, VARYING } Uniformity;
+
+typedef struct Stmt Stmt;
+typedef struct Storage Storage;
+typedef struct Function Function;
+
+typedef enum RegisterKind {
+    REGISTER_TEMPORARY, /* set by `definition` alone, or a parameter */
+    REGISTER_VARIABLE,  /* set by any number of MOVEs; the first in the text is its declaration */
+    REGISTER_PLANNED    /* an i64 or bool that the host works out: a size, or `definition` of such values */
+} RegisterKind;
+
+typedef struct Register {
+    uint32_t id; /* dense in the program, so that a pass can index a table by it */
+    Scalar type;
+    RegisterKind kind;
+    Uniformity uniformity; /* the join over all that is ever assigned to it */
+    const char *name;      /* the user's, or NULL */
+    Stmt *definition;
+} Register;
+
+/* A register, or else a constant. 32-bit constants leave the upper bits zero. All zeros is no value. */
+typedef struct Value {
+    Register *reg;
+    uint64_t bits;
+    Scalar type;
+} Value;
+typedef LIST(Value) Values;
+
+typedef struct Block {
+    Stmt *first, *last;
+} Block;
+
+typedef enum ReducerKind {
+    REDUCER_SUM,
+    REDUCER_PRODUCT,
+    REDUCER_MIN,
+    REDUCER_MAX,
+    REDUCER_AND,
+    REDUCER_OR,
+    REDUCER_XOR,
+    REDUCER_ARGMIN,
+    REDUCER_ARGMAX,
+    REDUCER_EXACT_SUM,
+    REDUCER_USER
+} ReducerKind;
+
+typedef struct Reducer {
+    ReducerKind kind;
+    const char *name; /* as the user writes it: "sum<f32>", "welford" */
+    Span span;
+    const Type *type; /* of what is fed and read; {value, index: i64} for argmin and argmax */
+    bool is_commutative;
+    const Function *combine;  /* a user's: the leaves of two operands give those of one */
+    const Function *identity; /* a user's, without parameters; NULL if it has none */
+} Reducer;
+
+typedef enum StorageKind {
+    STORAGE_INPUT,
+    STORAGE_OUTPUT,
+    STORAGE_INOUT,
+    STORAGE_GLOBAL,
+    STORAGE_SHARED,
+    STORAGE_LOCAL,      /* a `var` array or accumulator */
+    STORAGE_PLACEHOLDER /* a function's parameter, replaced when it is inlined */
+} StorageKind;
+
+/* An array, a scalar output (of rank 0), an accumulator or an array of accumulators. */
+struct Storage {
+    uint32_t id; /* dense in the program */
+    StorageKind kind;
+    const char *name;
+    Span span;
+    const Type *element;
+    const Reducer *reducer; /* NULL unless it holds accumulators */
+    uint32_t rank;
+    Value dimensions[MAX_RANK]; /* i64; once inlined into a kernel, constant or planned */
+    bool is_dynamic;            /* `shared s: []T`, whose length is `dynamic_length` */
+    bool is_thread_own;         /* a `var` accumulator declared under control that is not uniform */
+    Storage *count;             /* the output that says how many of these items are results */
+};
+typedef LIST(Storage *) Storages;
+
+struct Stmt {
+    Op op;
+    Span span;
+    Stmt *next;
+    Values results, operands;
+    Block body, otherwise;
+    Stmt *target;
+    Storage *storage, *room;
+    const Reducer *reducer;
+    const Function *function;
+    const char *text; /* a CHECK's message; otherwise the intrinsic or keyword that the user wrote, if any */
+    uint32_t first_leaf;
+    Scalar memory_type;
+    bool is_fast;       /* user arithmetic under fast_math */
+    bool is_update;     /* the STORE of a `+=` or its kin */
+    bool is_broadcast;  /* the LOAD of a broadcast_read */
+    bool is_once;       /* a STORE or FEED outside any forall that happens once for the grid (or, into shared
+                           storage, for the block) */
+    Uniformity control; /* of the threads that reach it; inside a forall, VARYING */
+};
+
+/* A checked `fn` or reducer, which is copied into its callers. */
+struct Function {
+    const char *name;
+    Values parameters; /* temporaries: the leaves of value parameters in order, then the sizes */
+    Storages placeholders;
+    Values results; /* as they stand at the end of the body */
+    Block body;
+};
+
+typedef struct Parameter {
+    const char *name;
+    Span span;
+    Storage *storage; /* NULL for a value */
+    const Type *type; /* a value's */
+    Values leaves;    /* a value's registers, which hold it as loaded; an i64 parameter's is planned */
+} Parameter;
+
+typedef struct Kernel {
+    const char *name;
+    Span span;
+    Settings settings;
+    LIST(Parameter) parameters;
+    Values sizes;       /* the names in brackets that are no parameters: planned, and named */
+    Value threads;      /* constant or planned; no value if it was not set */
+    Block requirements; /* CHECKs of planned values, which the host makes before the launch */
+    Block body;
+    bool is_thread_level;
+} Kernel;
+
+typedef struct Program {
+    Unit *unit;
+    struct Checker *checker; /* the front end, which checks the prelude's functions on first use */
+    LIST(Kernel *) kernels;
+    uint32_t arch;   /* 90 for sm_90 */
+    bool is_checked; /* compiled for --check */
+    uint32_t register_count, storage_count, statement_count;
+    struct PlanTable *plan; /* makes equal planned expressions one register */
+} Program;
+
+/* ---- Values ---- */
+
+Value constant(Scalar type, uint64_t bits);
+Value integer(Scalar type, int64_t number);
+Value real(Scalar type, double number);
+Value boolean(bool truth);
+Value register_value(Register *reg);
+bool is_constant(Value value);
+bool is_variable(Value value);
+/* Whether the host knows it before the launch: a constant, or a planned register. */
+bool is_planned(Value value);
+bool same_value(Value a, Value b);
+int64_t integer_of(Value value);
+double real_of(Value value);
+Values values_slice(Values values, uint32_t first, uint32_t count);
+
+Value new_register(Program *program, Scalar type, RegisterKind kind, const char *name);
+Storage *new_storage(Program *program, StorageKind kind, const char *name, const Type *element);
+
+/* ---- Statements ---- */
+
+#define EACH_STMT(stmt, block) for (Stmt *stmt = (block).first; stmt; stmt = stmt->next)
+
+void block_append(Block *block, Stmt *stmt);
+/* Calls `visit` on each statement in the order of the text, a parent before its children. */
+void walk(Block block, void (*visit)(Stmt *stmt, void *context), void *context);
+/* Whether `test` holds for some statement at any depth. */
+bool any_stmt(Block block, bool (*test)(const Stmt *stmt, const void *context), const void *context);
+uint32_t count_stmts(Block block);
+bool is_parallel_loop(const Stmt *stmt);
+
+void print_kernel_ir(const Program *program, const Kernel *kernel, Text *text);
+/* A broken invariant is the compiler's own mistake: it is reported as such, with the pass, and unwinds. */
+void verify_kernel(const Program *program, const Kernel *kernel, const char *pass);
+
+#endif

@@ -1,0 +1,45 @@
+/* Scalar types, and structs as the flat lists of scalars that the IR works on. */
+#ifndef RDSL_TYPES_H
+#define RDSL_TYPES_H
+
+#include "grammar/unit.h"
+
+/* Registers hold BOOL to F64. The rest exist in memory only. */
+typedef enum Scalar { VOID, BOOL, I32, U32, I64, U64, F32, F64, I8, U8, I16, U16, F16, BF16 } Scalar;
+
+typedef struct Type Type;
+
+typedef struct Field {
+    const char *name;
+    const Type *type;
+    uint32_t offset;
+    uint32_t first_leaf;
+} Field;
+
+typedef struct Leaf {
+    Scalar scalar; /* as it lies in memory */
+    uint32_t offset;
+} Leaf;
+
+/* Types are equal when their addresses are. A scalar type has one leaf and no fields. */
+struct Type {
+    const char *name;
+    Scalar scalar; /* VOID for a struct */
+    uint32_t size, alignment;
+    uint32_t field_count, leaf_count;
+    const Field *fields;
+    const Leaf *leaves;
+};
+
+const Type *scalar_type(Scalar scalar);
+/* Lays out fields, of which only the names and types are read, as C would. */
+const Type *struct_type(Unit *unit, const char *name, const Field *fields, uint32_t field_count);
+
+const char *scalar_name(Scalar scalar);
+uint32_t scalar_size(Scalar scalar);
+Scalar loaded_scalar(Scalar scalar);
+bool is_float(Scalar scalar);
+bool is_integer(Scalar scalar);
+bool is_signed(Scalar scalar);
+
+#endif

@@ -1,0 +1,60 @@
+/* One compilation: its source text, its arena and its diagnostics. */
+#ifndef RDSL_UNIT_H
+#define RDSL_UNIT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+typedef struct Unit Unit;
+
+/* Byte offsets into the user's source. Code that has no place there has the empty span {0, 0}. */
+typedef struct Span {
+    uint32_t begin, end;
+} Span;
+
+/* Counted from 1; both are 0 for the empty span. */
+typedef struct Position {
+    uint32_t line, column;
+} Position;
+
+/* Zeroed, and freed with the unit. Exhaustion unwinds the compilation, so this never returns NULL. */
+void *unit_alloc(Unit *unit, size_t count, size_t size);
+#define NEW(unit, Type) ((Type *)unit_alloc(unit, 1, sizeof(Type)))
+#define NEW_ARRAY(unit, Type, count) ((Type *)unit_alloc(unit, count, sizeof(Type)))
+
+/* A growing array in the arena; all zeros is the empty list. */
+#define LIST(Type)                                                                                           \
+    struct {                                                                                                 \
+        Type *at;                                                                                            \
+        uint32_t count, capacity;                                                                            \
+    }
+#define PUSH(unit, list, item)                                                                               \
+    ((list).at = unit_make_room(unit, (list).at, (list).count, &(list).capacity, sizeof *(list).at),         \
+     (list).at[(list).count] = (item), (void)(list).count++)
+void *unit_make_room(Unit *unit, void *items, uint32_t count, uint32_t *capacity, size_t size);
+
+/* A growing, NUL-terminated string in the arena; all zeros is the empty text. */
+typedef struct Text {
+    char *bytes;
+    size_t length, capacity;
+} Text;
+PRINTF_LIKE(3) void text_append(Unit *unit, Text *text, const char *format, ...);
+PRINTF_LIKE(2) const char *unit_format(Unit *unit, const char *format, ...);
+
+const char *unit_path(const Unit *unit);
+Position unit_locate(Unit *unit, Span span);
+
+/* A mistake is recorded and compilation goes on. A hint or a note belongs to the latest error. */
+PRINTF_LIKE(3) void unit_error(Unit *unit, Span span, const char *format, ...);
+PRINTF_LIKE(2) void unit_hint(Unit *unit, const char *format, ...);
+PRINTF_LIKE(3) void unit_note(Unit *unit, Span span, const char *format, ...);
+bool unit_has_errors(const Unit *unit);
+
+/* Records an error after which nothing can go on, such as a passed limit, and unwinds. */
+PRINTF_LIKE(3) _Noreturn void unit_fail(Unit *unit, Span span, const char *format, ...);
+
+#endif
