@@ -1,8 +1,92 @@
+# Everything built goes under $(BUILD). CONTRIBUTING.md lists the targets.
 BUILD ?= build
 CFLAGS ?= -O2 -g
-WARNINGS := -Wall -Wextra -Wconversion -Werror
-ALL_CFLAGS := -std=c11 -I. -I$(BUILD) -ffp-contract=off -fPIC -fvisibility=hidden $(WARNINGS) $(CFLAGS)
+WERROR ?= -Werror
+OBJCOPY ?= objcopy
+FLEX ?= flex
+BISON ?= bison
+
+VERSION := 0.9.0
+SOVERSION := 0
+
+WARNINGS := -Wall -Wextra -Wconversion $(WERROR)
+LANGUAGE := -std=c11 -D_POSIX_C_SOURCE=200809L -I. -I$(BUILD)
+# Contraction would make the CPU device and the constant folder round differently from a GPU.
+CODE := -ffp-contract=off -fPIC -fvisibility=hidden -ffunction-sections -fdata-sections -pthread
+ALL_CFLAGS = $(LANGUAGE) $(CODE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(OWN_CFLAGS)
+LINK = $(CC) $(CFLAGS) $(LDFLAGS) -pthread -Wl,--gc-sections
+SYSTEM_LIBS := -lm -ldl
+
+objects_of = $(patsubst %.c,$(BUILD)/%.o,$(wildcard $(1)))
+
+GRAMMAR := $(patsubst %.l,$(BUILD)/%,$(patsubst %.y,$(BUILD)/%,$(wildcard grammar/*.[ly])))
+PRELUDE := $(sort $(wildcard intrinsics/prelude/*.rdsl))
+GENERATED_HEADERS := $(GRAMMAR:=.h) $(BUILD)/intrinsics/prelude.inc
+COMPILER_OBJECTS := $(GRAMMAR:=.o) $(call objects_of,grammar/*.c intrinsics/*.c compiler/*.c \
+	$(foreach part,front ir lower ptx,compiler/$(part)/*.c))
+RUNTIME_OBJECTS := $(call objects_of,runtime/*.c runtime/cuda/*.c runtime/cpu/*.c)
+CLI_OBJECTS := $(call objects_of,compiler/cli/*.c)
+LIBRARIES := $(foreach name,rdsl rdslc,$(BUILD)/lib$(name).a $(BUILD)/lib$(name).so)
+
+.PHONY: all libraries demo clean FORCE
+.DELETE_ON_ERROR:
+.SECONDARY:
+MAKEFLAGS += --no-builtin-rules
+
+all: $(BUILD)/rdslc libraries
+libraries: $(LIBRARIES)
+
+demo:
+	@scripts/install-packages build
+	@$(MAKE) --no-print-directory $(BUILD)/rdslc
+	$(BUILD)/rdslc run samples/sum.rdsl 'x=[1,2,3,4.5]'
+
+clean:
+	rm -rf $(BUILD)
+
+$(BUILD)/rdslc: $(CLI_OBJECTS) $(COMPILER_OBJECTS) $(RUNTIME_OBJECTS)
+	$(LINK) $^ -l:libcsv.a $(SYSTEM_LIBS) -o $@
+
+# An archive holds one object, in which only the public names are still global.
+$(BUILD)/librdsl.o: $(RUNTIME_OBJECTS)
+$(BUILD)/librdslc.o: $(COMPILER_OBJECTS)
+$(BUILD)/librdsl.o $(BUILD)/librdslc.o:
+	$(LD) -r $^ -o $@
+	$(OBJCOPY) --localize-hidden $@
+
+$(BUILD)/lib%.a: $(BUILD)/lib%.o
+	$(AR) rcs $@ $<
+
+$(BUILD)/lib%.so.$(SOVERSION): $(BUILD)/lib%.o
+	$(LINK) -shared -Wl,-soname,$(@F) -Wl,--as-needed $< $(SYSTEM_LIBS) -o $@
+
+$(BUILD)/lib%.so: $(BUILD)/lib%.so.$(SOVERSION)
+	ln -sf $(<F) $@
 
 $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/%.o: $(BUILD)/%.c
+	$(CC) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
+
+$(COMPILER_OBJECTS): | $(GENERATED_HEADERS)
+$(BUILD)/grammar/scanner.o: OWN_CFLAGS := -Wno-conversion -Wno-sign-compare -Wno-unused-parameter
+$(BUILD)/runtime/cpu/%.o: OWN_CFLAGS := $(if $(filter -O2,$(CFLAGS)),-O3)
+
+$(BUILD)/grammar/%.c $(BUILD)/grammar/%.h: grammar/%.y
+	@mkdir -p $(@D)
+	$(BISON) -Wall $(WERROR) --header=$(basename $@).h -o $(basename $@).c $<
+
+$(BUILD)/grammar/%.c $(BUILD)/grammar/%.h: grammar/%.l
+	@mkdir -p $(@D)
+	$(FLEX) --header-file=$(basename $@).h -o $(basename $@).c $<
+
+# The folder is a prerequisite so that removing a file counts as a change.
+$(BUILD)/intrinsics/prelude.inc: $(PRELUDE) $(wildcard intrinsics/prelude) scripts/embed-files
+	@mkdir -p $(@D)
+	scripts/embed-files $(PRELUDE) > $@
+
+include tests/tests.mk
+-include tests/bench/*.mk
+-include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)

@@ -1,0 +1,36 @@
+#include "tests/support/suite.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { TIME_LIMIT_SECONDS = 300 };
+
+int run_suite(Suite *suite) {
+    SRunner *runner = srunner_create(suite);
+    /* Starting CUDA in a new process for each test would take longer than the tests. */
+    if (testing_on_gpu()) srunner_set_fork_status(runner, CK_NOFORK);
+    srunner_run_all(runner, CK_ENV);
+    int failures = srunner_ntests_failed(runner);
+    srunner_free(runner);
+    return failures ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+TCase *add_case(Suite *suite, const char *name) {
+    TCase *test_case = tcase_create(name);
+    tcase_set_timeout(test_case, TIME_LIMIT_SECONDS);
+    suite_add_tcase(suite, test_case);
+    return test_case;
+}
+
+const char *test_device(void) {
+    const char *device = getenv("RDSL_DEVICE");
+    return device && *device ? device : "cpu";
+}
+
+bool testing_on_gpu(void) { return strncmp(test_device(), "cuda", strlen("cuda")) == 0; }
+
+void report_skip(const char *test, const char *reason) {
+    printf("SKIPPED %s: %s\n", test, reason);
+    fflush(stdout);
+}

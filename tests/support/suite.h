@@ -1,0 +1,27 @@
+/* What every Check program shares. Programs run from the root of the checkout. */
+#ifndef TESTS_SUPPORT_SUITE_H
+#define TESTS_SUPPORT_SUITE_H
+
+#include <check.h>
+#include <stdbool.h>
+
+/* Runs and frees the suite; returns main's exit status. */
+int run_suite(Suite *suite);
+
+/* Adds a test case whose time limit allows for sanitizers and a busy machine. */
+TCase *add_case(Suite *suite, const char *name);
+
+/* The device under test: RDSL_DEVICE, or "cpu". */
+const char *test_device(void);
+bool testing_on_gpu(void);
+
+/* Leaves the current test, which is counted as skipped. */
+#define SKIP(reason)                                                                                         \
+    do {                                                                                                     \
+        report_skip(__func__, reason);                                                                       \
+        return;                                                                                              \
+    } while (0)
+
+void report_skip(const char *test, const char *reason);
+
+#endif
