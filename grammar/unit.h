@@ -44,8 +44,11 @@ typedef struct Text {
 } Text;
 PRINTF_LIKE(3) void text_append(Unit *unit, Text *text, const char *format, ...);
 PRINTF_LIKE(2) const char *unit_format(Unit *unit, const char *format, ...);
+const char *unit_copy(Unit *unit, const char *bytes, size_t length);
 
 const char *unit_path(const Unit *unit);
+/* NUL-terminated, and without its byte-order mark. */
+Text unit_source(const Unit *unit);
 Position unit_locate(Unit *unit, Span span);
 
 /* A mistake is recorded and compilation goes on. A hint or a note belongs to the latest error. */
@@ -56,5 +59,36 @@ bool unit_has_errors(const Unit *unit);
 
 /* Records an error after which nothing can go on, such as a passed limit, and unwinds. */
 PRINTF_LIKE(3) _Noreturn void unit_fail(Unit *unit, Span span, const char *format, ...);
+
+/* ---- For the driver ---- */
+
+enum { MAX_SOURCE_BYTES = 4 << 20, MAX_ARENA_BYTES = 224 << 20, MAX_ERRORS = 50 };
+
+typedef struct Heap {
+    void *(*allocate)(void *context, size_t bytes);
+    void (*release)(void *context, void *memory);
+    void *context;
+} Heap;
+
+typedef struct Note {
+    Span span;
+    const char *message;
+} Note;
+
+typedef struct Error {
+    Span span;
+    const char *message, *hint;
+    LIST(Note) notes;
+} Error;
+typedef LIST(Error) Errors;
+
+/* NULL if the heap is exhausted. */
+Unit *unit_create(Heap heap);
+void unit_free(Unit *unit);
+/* Runs `work`, to which the unit unwinds; all that allocates must run inside it. False if memory ran out. */
+bool unit_run(Unit *unit, void (*work)(Unit *unit, void *context), void *context);
+void unit_set_source(Unit *unit, const char *path, const char *source, size_t length);
+/* In the order in which they were found. */
+Errors unit_errors(const Unit *unit);
 
 #endif

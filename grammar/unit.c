@@ -1,0 +1,258 @@
+#include "grammar/unit.h"
+
+#include <setjmp.h>
+#include <stdalign.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+/* Under AddressSanitizer, the gaps between the arena's objects are out of bounds, as those of malloc are. */
+#if defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define HAS_ADDRESS_SANITIZER
+#endif
+#endif
+#if defined(__SANITIZE_ADDRESS__) || defined(HAS_ADDRESS_SANITIZER)
+#include <sanitizer/asan_interface.h>
+enum { GAP_BYTES = 8 };
+#else
+#define ASAN_POISON_MEMORY_REGION(address, size) ((void)0)
+#define ASAN_UNPOISON_MEMORY_REGION(address, size) ((void)0)
+enum { GAP_BYTES = 0 };
+#endif
+
+enum { CHUNK_BYTES = 64 << 10, ALIGNMENT = 8, MARK_SPACING = 32 };
+
+typedef struct Chunk {
+    struct Chunk *previous;
+    size_t size;
+    alignas(ALIGNMENT) char bytes[];
+} Chunk;
+
+struct Unit {
+    Heap heap;
+    Chunk *chunks;
+    char *room;
+    size_t room_bytes, arena_bytes;
+    bool is_over_limit, is_exhausted;
+    jmp_buf bail;
+
+    const char *path;
+    Text source;
+    Position *marks; /* of every MARK_SPACING'th byte, so that locating costs the same on any line */
+
+    Errors errors;
+    bool is_repeat; /* the latest error was dropped, so its hint and notes are too */
+};
+
+Unit *unit_create(Heap heap) {
+    Unit *unit = heap.allocate(heap.context, sizeof *unit);
+    if (unit) *unit = (Unit){.heap = heap, .path = ""};
+    return unit;
+}
+
+void unit_free(Unit *unit) {
+    while (unit->chunks) {
+        Chunk *chunk = unit->chunks;
+        unit->chunks = chunk->previous;
+        ASAN_UNPOISON_MEMORY_REGION(chunk->bytes, chunk->size);
+        unit->heap.release(unit->heap.context, chunk);
+    }
+    unit->heap.release(unit->heap.context, unit);
+}
+
+bool unit_run(Unit *unit, void (*work)(Unit *unit, void *context), void *context) {
+    if (!setjmp(unit->bail)) work(unit, context);
+    unit->is_over_limit = true; /* what follows the work, such as reporting its errors, must not be refused */
+    return !unit->is_exhausted;
+}
+
+/* ---- The arena ---- */
+
+static _Noreturn void run_out(Unit *unit) {
+    unit->is_exhausted = true;
+    longjmp(unit->bail, 1);
+}
+
+static char *add_chunk(Unit *unit, size_t size) {
+    if (!unit->is_over_limit && size > MAX_ARENA_BYTES - unit->arena_bytes) {
+        unit->is_over_limit = true;
+        unit_fail(unit, (Span){0}, "the program is too large: compiling it passes the limit of %d MiB",
+                  MAX_ARENA_BYTES >> 20);
+    }
+    Chunk *chunk = unit->heap.allocate(unit->heap.context, sizeof *chunk + size);
+    if (!chunk) run_out(unit);
+    *chunk = (Chunk){unit->chunks, size};
+    unit->chunks = chunk;
+    unit->arena_bytes += size;
+    ASAN_POISON_MEMORY_REGION(chunk->bytes, size);
+    return chunk->bytes;
+}
+
+static char *take(Unit *unit, size_t bytes) {
+    if (bytes > CHUNK_BYTES / 4) return add_chunk(unit, bytes);
+    if (bytes >= unit->room_bytes) {
+        unit->room = add_chunk(unit, CHUNK_BYTES);
+        unit->room_bytes = CHUNK_BYTES;
+    }
+    unit->room += bytes;
+    unit->room_bytes -= bytes;
+    return unit->room - bytes;
+}
+
+void *unit_alloc(Unit *unit, size_t count, size_t size) {
+    size_t bytes = 0;
+    if (__builtin_mul_overflow(count, size, &bytes) || bytes > SIZE_MAX / 2) run_out(unit);
+    char *memory = take(unit, (bytes + GAP_BYTES + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT);
+    ASAN_UNPOISON_MEMORY_REGION(memory, bytes);
+    return memset(memory, 0, bytes);
+}
+
+void *unit_make_room(Unit *unit, void *items, uint32_t count, uint32_t *capacity, size_t size) {
+    if (count < *capacity) return items;
+    uint32_t wanted = count ? 2 * count : 2;
+    void *grown = unit_alloc(unit, wanted, size);
+    if (count) memcpy(grown, items, count * size);
+    *capacity = wanted;
+    return grown;
+}
+
+/* ---- Text ---- */
+
+static size_t print_at_end(Text *text, const char *format, va_list arguments) {
+    char *end = text->bytes ? text->bytes + text->length : NULL;
+    int length = vsnprintf(end, text->capacity - text->length, format, arguments);
+    return length < 0 ? 0 : (size_t)length;
+}
+
+/* Allocating may unwind, so it stands between two passes over the arguments and never within one. */
+#define APPEND_FORMATTED(unit, text, format)                                                                 \
+    for (bool is_done = false; !is_done;) {                                                                  \
+        va_list arguments;                                                                                   \
+        va_start(arguments, format);                                                                         \
+        size_t printed = print_at_end(text, format, arguments);                                              \
+        va_end(arguments);                                                                                   \
+        is_done = keep_or_grow(unit, text, printed);                                                         \
+    }
+
+static bool keep_or_grow(Unit *unit, Text *text, size_t printed) {
+    if (printed < text->capacity - text->length) {
+        text->length += printed;
+        return true;
+    }
+    size_t capacity = 2 * text->length + printed + 1;
+    char *bytes = NEW_ARRAY(unit, char, capacity);
+    if (text->bytes) memcpy(bytes, text->bytes, text->length);
+    *text = (Text){bytes, text->length, capacity};
+    return false;
+}
+
+void text_append(Unit *unit, Text *text, const char *format, ...) {
+    APPEND_FORMATTED(unit, text, format)
+}
+
+const char *unit_format(Unit *unit, const char *format, ...) {
+    Text text = {0};
+    APPEND_FORMATTED(unit, &text, format)
+    return text.bytes;
+}
+
+const char *unit_copy(Unit *unit, const char *bytes, size_t length) {
+    return memcpy(NEW_ARRAY(unit, char, length + 1), bytes, length);
+}
+
+/* ---- The source ---- */
+
+static Position step_over(Position position, const char *byte) {
+    if (*byte == '\n' || (*byte == '\r' && byte[1] != '\n')) return (Position){position.line + 1, 1};
+    position.column += (*byte & 0xC0) != 0x80;
+    return position;
+}
+
+void unit_set_source(Unit *unit, const char *path, const char *source, size_t length) {
+    unit->path = unit_copy(unit, path, strlen(path));
+    if (length > MAX_SOURCE_BYTES)
+        unit_fail(unit, (Span){0}, "the source is too long: the limit is %d MiB", MAX_SOURCE_BYTES >> 20);
+    size_t mark_bytes = length >= 3 && !memcmp(source, "\xEF\xBB\xBF", 3) ? 3 : 0;
+    length -= mark_bytes;
+    char *bytes = memcpy(NEW_ARRAY(unit, char, length + 1), source + mark_bytes, length);
+    unit->source = (Text){bytes, length, length + 1};
+    unit->marks = NEW_ARRAY(unit, Position, length / MARK_SPACING + 1);
+    Position position = {1, 1};
+    for (size_t at = 0; at <= length; at++) {
+        if (at % MARK_SPACING == 0) unit->marks[at / MARK_SPACING] = position;
+        position = step_over(position, bytes + at);
+    }
+}
+
+const char *unit_path(const Unit *unit) {
+    return unit->path;
+}
+
+Text unit_source(const Unit *unit) {
+    return unit->source;
+}
+
+Position unit_locate(Unit *unit, Span span) {
+    if (!span.end || !unit->marks || span.begin > unit->source.length) return (Position){0};
+    Position position = unit->marks[span.begin / MARK_SPACING];
+    for (uint32_t at = span.begin - span.begin % MARK_SPACING; at < span.begin; at++)
+        position = step_over(position, unit->source.bytes + at);
+    return position;
+}
+
+/* ---- Errors ---- */
+
+/* A function that is inlined twice has its mistakes found twice. */
+static void record(Unit *unit, Span span, const char *message) {
+    unit->is_repeat = true;
+    for (uint32_t i = 0; i < unit->errors.count; i++) {
+        const Error *error = &unit->errors.at[i];
+        if (error->span.begin == span.begin && !strcmp(error->message, message)) return;
+    }
+    unit->is_repeat = false;
+    PUSH(unit, unit->errors, ((Error){.span = span, .message = message}));
+}
+
+static Error *latest_error(Unit *unit) {
+    return unit->errors.count && !unit->is_repeat ? &unit->errors.at[unit->errors.count - 1] : NULL;
+}
+
+void unit_error(Unit *unit, Span span, const char *format, ...) {
+    if (unit->errors.count == MAX_ERRORS)
+        unit_fail(unit, (Span){0}, "stopping at the limit of %d errors", MAX_ERRORS);
+    Text text = {0};
+    APPEND_FORMATTED(unit, &text, format)
+    record(unit, span, text.bytes);
+}
+
+void unit_hint(Unit *unit, const char *format, ...) {
+    Error *error = latest_error(unit);
+    if (!error) return;
+    Text text = {0};
+    APPEND_FORMATTED(unit, &text, format)
+    error->hint = text.bytes;
+}
+
+void unit_note(Unit *unit, Span span, const char *format, ...) {
+    Error *error = latest_error(unit);
+    if (!error) return;
+    Text text = {0};
+    APPEND_FORMATTED(unit, &text, format)
+    PUSH(unit, error->notes, ((Note){span, text.bytes}));
+}
+
+void unit_fail(Unit *unit, Span span, const char *format, ...) {
+    Text text = {0};
+    APPEND_FORMATTED(unit, &text, format)
+    record(unit, span, text.bytes);
+    longjmp(unit->bail, 1);
+}
+
+bool unit_has_errors(const Unit *unit) {
+    return unit->errors.count > 0;
+}
+
+Errors unit_errors(const Unit *unit) {
+    return unit->errors;
+}
