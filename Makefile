@@ -88,5 +88,6 @@ $(BUILD)/intrinsics/prelude.inc: $(PRELUDE) $(wildcard intrinsics/prelude) scrip
 	scripts/embed-files $(PRELUDE) > $@
 
 include tests/tests.mk
+include scripts/lint.mk
 -include tests/bench/*.mk
 -include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)

@@ -1,17 +1,64 @@
 # Each tests/AREA/test_NAME.c is a program, linked with tests/support and the other C files of its folder.
-TEST_SOURCES := $(wildcard tests/*/test_*.c)
-TEST_PROGRAMS := $(TEST_SOURCES:%.c=$(BUILD)/%)
+TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/*/test_*.c))
+FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/fuzz_*.c))
 PRODUCT_OBJECTS := $(filter-out %/main.o,$(CLI_OBJECTS)) $(COMPILER_OBJECTS) $(RUNTIME_OBJECTS)
 # Static, so that the programs also run on a GPU machine that lacks these libraries.
 TEST_LIBS = -Wl,-Bstatic $(filter-out -lm -lrt -pthread,$(shell pkg-config --static --libs check)) \
 	-lcsv -lmpfr -lgmp -Wl,-Bdynamic -lrt $(SYSTEM_LIBS)
 
+PYTHON ?= python3
+VENV ?= $(BUILD)/venv
+JOBS ?= $(shell nproc)
+FUZZ_SECONDS ?= 60
+SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
+RUN_TESTS = $(VENV)/bin/python scripts/run_tests.py --jobs $(JOBS) $(if $(TALLY),--tally $(TALLY))
+SANITIZE := -O1 -g -fno-omit-frame-pointer -fno-sanitize-recover=all
+
 helpers_in = $(call objects_of,$(filter-out $(1)/test_% $(1)/fuzz_%,$(wildcard $(1)/*.c)))
 
-.PHONY: test-programs
-test-programs: $(TEST_PROGRAMS)
+.PHONY: test test-programs test-asan test-tsan bundle fuzz fuzzers
+
+test:
+	@scripts/install-packages test
+	@$(MAKE) $(SUBMAKE_FLAGS) all python test-programs $(VENV)/ready
+	$(RUN_TESTS) --build $(BUILD) $(ONLY)
+
+test-programs: $(TEST_PROGRAMS) $(BUILD)/rdslc
+
+# The tests of the Python package and of installation load or build libraries of their own, so they stay out.
+test-asan: $(VENV)/ready
+	@$(MAKE) $(SUBMAKE_FLAGS) BUILD=$(BUILD)/asan CFLAGS='$(SANITIZE) -fsanitize=address,undefined' test-programs
+	$(RUN_TESTS) --build $(BUILD)/asan $(or $(ONLY),.c tests/cli/)
+
+THREADED_TESTS := $(wildcard tests/*/test_*thread*.c)
+test-tsan: $(VENV)/ready
+	@$(MAKE) $(SUBMAKE_FLAGS) BUILD=$(BUILD)/tsan CFLAGS='$(SANITIZE) -fsanitize=thread' \
+		$(THREADED_TESTS:%.c=$(BUILD)/tsan/%)
+	setarch -R $(RUN_TESTS) --build $(BUILD)/tsan $(THREADED_TESTS)
+
+# All that scripts/run_tests.py needs beside the sources, stripped, to be carried to a machine with a GPU.
+bundle: all python test-programs
+	rm -rf $(BUILD)/bundle
+	mkdir $(BUILD)/bundle
+	cd $(BUILD) && cp -RL --parents rdslc lib*.a lib*.so* python $(TEST_PROGRAMS:$(BUILD)/%=%) bundle
+	find $(BUILD)/bundle -type f \( -perm -u+x -o -name '*.a' \) -exec strip --strip-debug {} +
+
+fuzz:
+	@$(MAKE) $(SUBMAKE_FLAGS) BUILD=$(BUILD)/fuzz CC=clang WERROR= \
+		CFLAGS='$(SANITIZE) -fsanitize=fuzzer-no-link,address,undefined' fuzzers
+	scripts/run-fuzzers $(BUILD)/fuzz $(FUZZ_SECONDS) $(or $(ONLY),$(notdir $(FUZZERS:$(BUILD)/tests/fuzz/fuzz_%=%)))
+
+fuzzers: $(FUZZERS)
+
+$(VENV)/ready: tests/requirements.txt
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r $<
+	touch $@
 
 .SECONDEXPANSION:
 $(TEST_PROGRAMS): $(BUILD)/%: $(BUILD)/%.o $$(call helpers_in,$$(*D)) $(call helpers_in,tests/support) \
 		$(PRODUCT_OBJECTS)
 	$(LINK) $^ $(TEST_LIBS) -o $@
+
+$(FUZZERS): %: %.o $(call helpers_in,tests/fuzz) $(PRODUCT_OBJECTS)
+	$(LINK) -fsanitize=fuzzer $^ -lcsv $(SYSTEM_LIBS) -o $@

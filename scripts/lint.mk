@@ -1,0 +1,32 @@
+files_named = $(sort $(shell find compiler grammar intrinsics runtime samples tests $(patsubst %,-name '%' -o,$(1)) -false))
+
+.PHONY: lint lint-format lint-tidy lint-python lint-man lint-shell format
+
+lint:
+	@scripts/install-packages lint
+	@$(MAKE) $(SUBMAKE_FLAGS) --keep-going lint-format lint-python lint-man lint-shell lint-tidy
+
+lint-format:
+	@clang-format --dry-run -Werror $(call files_named,*.c *.h *.cu *.cuh)
+
+format: $(VENV)/ready
+	@clang-format -i $(call files_named,*.c *.h *.cu *.cuh)
+	$(VENV)/bin/ruff format
+
+lint-tidy: $(patsubst %,tidy/%,$(wildcard $(addsuffix /*.c,grammar intrinsics compiler compiler/* runtime \
+	runtime/* tests/* tests/*/* samples/embed samples/embed/*)))
+
+# Programs that embed RDSL include its headers by their installed names.
+tidy/%: $(GENERATED_HEADERS)
+	@clang-tidy --quiet $* -- $(LANGUAGE) $(TIDY_FLAGS) -fno-caret-diagnostics
+
+lint-python: $(VENV)/ready
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+
+lint-man:
+	mandoc -Tlint -Wwarning man/*
+
+lint-shell:
+	shellcheck .ci/run packaging/rdslc.bash $(filter-out %.py %.mk %/__pycache__,$(wildcard scripts/*))
