@@ -37,8 +37,13 @@ Value build_bitcast(Builder *b, Scalar type, Value value);
 Value build_encode(Builder *b, Scalar memory_type, Value value);
 Value build_decode(Builder *b, Scalar memory_type, Value bits);
 
+/* Any pure operation, with the type of its result given. */
+Value build_pure(Builder *b, Op op, Scalar type, Scalar memory_type, const Value *operands, uint32_t count);
+
 /* A planned value that the runtime supplies, by its name in a module: "@grid". */
 Value plan_input(Program *program, const char *name, Scalar type);
+/* Stands for the block size in sizes, which are built before it is chosen. */
+#define BLOCK_SIZE_INPUT "@block_size"
 /* The length of a `shared s: []T`. */
 Value dynamic_length(Builder *b, const Type *element);
 
@@ -63,7 +68,8 @@ void end_block(Builder *b);
 void build_break(Builder *b, Stmt *target);
 void build_break_if(Builder *b, Value condition, Stmt *target);
 
-/* `first` and `second` are i64s for the message, or no value. A condition that is known to hold is dropped. */
+/* `first` and `second` are i64s for the message, or no value. A condition that is known to hold is dropped.
+ */
 void build_check(Builder *b, Value condition, const char *message, Value first, Value second);
 
 /* Copies the function's body in, with `arrays` for its placeholders and new storage for what it declares.

@@ -42,6 +42,7 @@ typedef struct Register {
     Uniformity uniformity; /* the join over all that is ever assigned to it */
     const char *name;      /* the user's, or NULL */
     Stmt *definition;
+    struct Binding *binding; /* see copier.h */
 } Register;
 
 /* A register, or else a constant. 32-bit constants leave the upper bits zero. All zeros is no value. */
@@ -103,11 +104,24 @@ struct Storage {
     bool is_dynamic;            /* `shared s: []T`, whose length is `dynamic_length` */
     bool is_thread_own;         /* a `var` accumulator declared under control that is not uniform */
     Storage *count;             /* the output that says how many of these items are results */
+    struct Binding *binding;
 };
 typedef LIST(Storage *) Storages;
 
+typedef enum Space { SPACE_GLOBAL, SPACE_SHARED, SPACE_LOCAL } Space;
+typedef enum Order { ORDER_PLAIN, ORDER_RELAXED, ORDER_ACQUIRE, ORDER_RELEASE, ORDER_BOTH } Order;
+
+/* How a READ, WRITE or ATOMIC reaches memory. */
+typedef struct Access {
+    Space space;
+    Order order;
+    LoadModifier cache;
+    int32_t offset;
+} Access;
+
 struct Stmt {
     Op op;
+    uint32_t id; /* dense in the program */
     Span span;
     Stmt *next;
     Values results, operands;
@@ -125,6 +139,9 @@ struct Stmt {
     bool is_once;       /* a STORE or FEED outside any forall that happens once for the grid (or, into shared
                            storage, for the block) */
     Uniformity control; /* of the threads that reach it; inside a forall, VARYING */
+    Access access;
+    bool is_rolled; /* a LOOP that the assembler should not unroll */
+    struct Binding *binding;
 };
 
 /* A checked `fn` or reducer, which is copied into its callers. */
@@ -162,7 +179,7 @@ typedef struct Program {
     LIST(Kernel *) kernels;
     uint32_t arch;   /* 90 for sm_90 */
     bool is_checked; /* compiled for --check */
-    uint32_t register_count, storage_count, statement_count;
+    uint32_t register_count, storage_count, statement_count, copier_count;
     struct PlanTable *plan; /* makes equal planned expressions one register */
 } Program;
 
@@ -196,6 +213,8 @@ void walk(Block block, void (*visit)(Stmt *stmt, void *context), void *context);
 bool any_stmt(Block block, bool (*test)(const Stmt *stmt, const void *context), const void *context);
 uint32_t count_stmts(Block block);
 bool is_parallel_loop(const Stmt *stmt);
+bool has_parallel_loop(Block block);
+bool has_op(Block block, Op op);
 
 void print_kernel_ir(const Program *program, const Kernel *kernel, Text *text);
 /* A broken invariant is the compiler's own mistake: it is reported as such, with the pass, and unwinds. */

@@ -41,5 +41,6 @@ Scalar loaded_scalar(Scalar scalar);
 bool is_float(Scalar scalar);
 bool is_integer(Scalar scalar);
 bool is_signed(Scalar scalar);
+uint32_t align_up(uint32_t size, uint32_t alignment);
 
 #endif

@@ -1,0 +1,139 @@
+#include "compiler/ir/copier.h"
+
+/* Kept with the original, so that a copy costs nothing in proportion to the rest of the program. */
+typedef struct Binding {
+    uint32_t serial;
+    union {
+        Value value;
+        Storage *storage;
+        Stmt *target;
+    };
+} Binding;
+
+Copier new_copier(Builder *b) {
+    return (Copier){.b = b, .serial = ++b->program->copier_count};
+}
+
+static Binding *bind(const Copier *copier, Binding **binding) {
+    if (!*binding) *binding = NEW(copier->b->program->unit, Binding);
+    (*binding)->serial = copier->serial;
+    return *binding;
+}
+
+static bool is_bound(const Copier *copier, const Binding *binding) {
+    return binding && binding->serial == copier->serial;
+}
+
+void bind_value(Copier *copier, Value original, Value copy) {
+    bind(copier, &original.reg->binding)->value = copy;
+}
+
+void bind_values(Copier *copier, Values originals, Values copies) {
+    for (uint32_t i = 0; i < originals.count; i++) bind_value(copier, originals.at[i], copies.at[i]);
+}
+
+void bind_target(Copier *copier, const Stmt *original, Stmt *copy) {
+    bind(copier, &((Stmt *)original)->binding)->target = copy;
+}
+
+Value copied_value(const Copier *copier, Value original) {
+    return original.reg && is_bound(copier, original.reg->binding) ? original.reg->binding->value : original;
+}
+
+Values copied_values(const Copier *copier, Values originals) {
+    Values copies = {NEW_ARRAY(copier->b->program->unit, Value, originals.count), originals.count,
+                     originals.count};
+    for (uint32_t i = 0; i < originals.count; i++) copies.at[i] = copied_value(copier, originals.at[i]);
+    return copies;
+}
+
+static Storage *copied_storage(const Copier *copier, Storage *original) {
+    return original && is_bound(copier, original->binding) ? original->binding->storage : original;
+}
+
+static void copy_declared_storage(Copier *copier, Storage *original) {
+    Storage *copy = new_storage(copier->b->program, original->kind, original->name, original->element);
+    uint32_t id = copy->id;
+    *copy = *original;
+    copy->id = id;
+    copy->binding = NULL;
+    for (uint32_t i = 0; i < copy->rank; i++) copy->dimensions[i] = copied_value(copier, copy->dimensions[i]);
+    bind(copier, &original->binding)->storage = copy;
+}
+
+static void copy_assignment(Copier *copier, Value original, Value value) {
+    if (!is_bound(copier, original.reg->binding))
+        bind_value(copier, original,
+                   new_register(copier->b->program, original.type, REGISTER_VARIABLE, original.reg->name));
+    build_assign(copier->b, copied_value(copier, original), value);
+}
+
+static void copy_pure(Copier *copier, const Stmt *stmt) {
+    Value operands[3] = {0}, result = stmt->results.at[0];
+    for (uint32_t i = 0; i < stmt->operands.count; i++)
+        operands[i] = copied_value(copier, stmt->operands.at[i]);
+    if (is_variable(result))
+        copy_assignment(copier, result, operands[0]);
+    else
+        bind_value(
+            copier, result,
+            build_pure(copier->b, stmt->op, result.type, stmt->memory_type, operands, stmt->operands.count));
+}
+
+static void copy_effect(Copier *copier, const Stmt *stmt) {
+    Builder *b = copier->b;
+    Values operands = copied_values(copier, stmt->operands);
+    if (stmt->op == OP_CHECK && same_value(operands.at[0], boolean(true))) return;
+    if (stmt->op == OP_DECLARE) copy_declared_storage(copier, stmt->storage);
+    Stmt *copy = build_stmt(b, stmt->op);
+    uint32_t id = copy->id;
+    *copy = *stmt;
+    copy->id = id;
+    copy->span = b->span;
+    copy->next = NULL;
+    copy->binding = NULL;
+    copy->body = copy->otherwise = (Block){0};
+    copy->operands = operands;
+    copy->results = (Values){0};
+    copy->storage = copied_storage(copier, stmt->storage);
+    copy->room = copied_storage(copier, stmt->room);
+    if (stmt->target && is_bound(copier, stmt->target->binding)) copy->target = stmt->target->binding->target;
+    for (uint32_t i = 0; i < stmt->results.count; i++) {
+        Value result = add_result(b, copy, stmt->results.at[i].type);
+        result.reg->name = stmt->results.at[i].reg->name;
+        bind_value(copier, stmt->results.at[i], result);
+    }
+    if (op_info[stmt->op].class != CLASS_CONTROL || stmt->op == OP_BREAK) return;
+    bind_target(copier, stmt, copy);
+    begin_body(b, copy);
+    copy_block(copier, stmt->body);
+    begin_else(b);
+    copy_block(copier, stmt->otherwise);
+    end_block(b);
+}
+
+void copy_stmt(Copier *copier, const Stmt *stmt) {
+    Builder *b = copier->b;
+    Span span = b->span;
+    bool is_fast = b->is_fast, is_pure = op_info[stmt->op].class == CLASS_PURE;
+    if (stmt->span.end) b->span = stmt->span;
+    b->is_fast = is_pure && stmt->is_fast;
+    if (!copier->rewrite || !copier->rewrite(copier->context, stmt))
+        (is_pure ? copy_pure : copy_effect)(copier, stmt);
+    b->span = span;
+    b->is_fast = is_fast;
+}
+
+void copy_block(Copier *copier, Block block) {
+    EACH_STMT(stmt, block) copy_stmt(copier, stmt);
+}
+
+Values build_call(Builder *b, const Function *function, Values arguments, Storages arrays) {
+    Copier copier = new_copier(b);
+    for (uint32_t i = 0; i < function->parameters.count; i++)
+        bind_value(&copier, function->parameters.at[i], build_snapshot(b, arguments.at[i]));
+    for (uint32_t i = 0; i < function->placeholders.count; i++)
+        bind(&copier, &function->placeholders.at[i]->binding)->storage = arrays.at[i];
+    copy_block(&copier, function->body);
+    return copied_values(&copier, function->results);
+}

@@ -1,0 +1,30 @@
+/* Copies statements through a builder, so that they fold again with what is now known. Inlining, unrolling
+ * and lowering are all copies. Copying a statement again rebinds what it defines. */
+#ifndef RDSL_COPIER_H
+#define RDSL_COPIER_H
+
+#include "compiler/ir/builder.h"
+
+typedef struct Copier Copier;
+struct Copier {
+    Builder *b;
+    uint32_t serial;
+    /* Sees each statement first, and returns true if it built the replacement itself. May be NULL. */
+    bool (*rewrite)(void *context, const Stmt *stmt);
+    void *context;
+};
+
+Copier new_copier(Builder *b);
+
+void bind_value(Copier *copier, Value original, Value copy);
+void bind_values(Copier *copier, Values originals, Values copies);
+void bind_target(Copier *copier, const Stmt *original, Stmt *copy);
+
+/* What was never bound stands for itself. */
+Value copied_value(const Copier *copier, Value original);
+Values copied_values(const Copier *copier, Values originals);
+
+void copy_stmt(Copier *copier, const Stmt *stmt);
+void copy_block(Copier *copier, Block block);
+
+#endif

@@ -1,0 +1,124 @@
+#include "compiler/ir/ir.h"
+
+#include <string.h>
+
+const OpInfo op_info[] = {
+#define OP(id, name, class, plan_name) [OP_##id] = {name, CLASS_##class, plan_name},
+#include "compiler/ir/ops.def"
+#undef OP
+};
+
+Value constant(Scalar type, uint64_t bits) {
+    return (Value){.type = type, .bits = scalar_size(type) == 8 ? bits : (uint32_t)bits};
+}
+
+Value integer(Scalar type, int64_t number) {
+    return constant(type, (uint64_t)number);
+}
+Value boolean(bool truth) {
+    return constant(BOOL, truth);
+}
+
+Value real(Scalar type, double number) {
+    if (type == F32) {
+        float narrow = (float)number;
+        uint32_t bits;
+        memcpy(&bits, &narrow, sizeof bits);
+        return constant(F32, bits);
+    }
+    uint64_t bits;
+    memcpy(&bits, &number, sizeof bits);
+    return constant(F64, bits);
+}
+
+Value register_value(Register *reg) {
+    return (Value){.reg = reg, .type = reg->type};
+}
+bool is_constant(Value value) {
+    return !value.reg && value.type != VOID;
+}
+bool is_variable(Value value) {
+    return value.reg && value.reg->kind == REGISTER_VARIABLE;
+}
+bool is_planned(Value value) {
+    return value.reg ? value.reg->kind == REGISTER_PLANNED : value.type != VOID;
+}
+bool same_value(Value a, Value b) {
+    return a.reg == b.reg && a.bits == b.bits && a.type == b.type;
+}
+int64_t integer_of(Value value) {
+    return value.type == I32 ? (int32_t)value.bits : (int64_t)value.bits;
+}
+
+double real_of(Value value) {
+    if (value.type == F32) {
+        uint32_t bits = (uint32_t)value.bits;
+        float narrow;
+        memcpy(&narrow, &bits, sizeof narrow);
+        return narrow;
+    }
+    double number;
+    memcpy(&number, &value.bits, sizeof number);
+    return number;
+}
+
+Values values_slice(Values values, uint32_t first, uint32_t count) {
+    return (Values){count ? values.at + first : NULL, count, count};
+}
+
+Value new_register(Program *program, Scalar type, RegisterKind kind, const char *name) {
+    Register *reg = NEW(program->unit, Register);
+    *reg = (Register){.id = program->register_count++, .type = type, .kind = kind, .name = name};
+    return register_value(reg);
+}
+
+Storage *new_storage(Program *program, StorageKind kind, const char *name, const Type *element) {
+    Storage *storage = NEW(program->unit, Storage);
+    *storage = (Storage){.id = program->storage_count++, .kind = kind, .name = name, .element = element};
+    return storage;
+}
+
+void block_append(Block *block, Stmt *stmt) {
+    stmt->next = NULL;
+    if (block->last)
+        block->last->next = stmt;
+    else
+        block->first = stmt;
+    block->last = stmt;
+}
+
+void walk(Block block, void (*visit)(Stmt *stmt, void *context), void *context) {
+    EACH_STMT(stmt, block) {
+        visit(stmt, context);
+        walk(stmt->body, visit, context);
+        walk(stmt->otherwise, visit, context);
+    }
+}
+
+bool any_stmt(Block block, bool (*test)(const Stmt *stmt, const void *context), const void *context) {
+    EACH_STMT(stmt, block) {
+        if (test(stmt, context)) return true;
+        if (any_stmt(stmt->body, test, context) || any_stmt(stmt->otherwise, test, context)) return true;
+    }
+    return false;
+}
+
+uint32_t count_stmts(Block block) {
+    uint32_t count = 0;
+    EACH_STMT(stmt, block) count += 1 + count_stmts(stmt->body) + count_stmts(stmt->otherwise);
+    return count;
+}
+
+bool is_parallel_loop(const Stmt *stmt) {
+    return stmt->op == OP_FORALL || stmt->op == OP_RUNS;
+}
+
+static bool is_op(const Stmt *stmt, const void *op) {
+    return stmt->op == *(const Op *)op;
+}
+bool has_op(Block block, Op op) {
+    return any_stmt(block, is_op, &op);
+}
+bool has_parallel_loop(Block block) {
+    return has_op(block, OP_FORALL) || has_op(block, OP_RUNS);
+}

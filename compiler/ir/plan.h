@@ -1,0 +1,11 @@
+/* The launch plan: integer expressions of the sizes, the device and the settings, which the host works out.
+ */
+#ifndef RDSL_PLAN_H
+#define RDSL_PLAN_H
+
+#include "compiler/ir/ir.h"
+
+/* The one planned register for this operation, or no value if the host cannot do it. */
+Value plan_operation(Program *program, Op op, Scalar type, const Value *operands, uint32_t count);
+
+#endif
