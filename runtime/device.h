@@ -83,6 +83,8 @@ typedef struct DeviceOps {
     /* Host memory that the device can write at the same address. Without these, it is `allocate`. */
     rdsl_status (*allocate_mapped)(Device *device, size_t bytes, void **memory, rdsl_error *error);
     void (*release_mapped)(Device *device, void *memory);
+    /* As `zero`, but done on return, apart from any stream's work or capture. */
+    rdsl_status (*zero_now)(Device *device, void *memory, size_t bytes, rdsl_error *error);
     /* Refuses an address that kernels cannot use, in the name of the parameter. */
     rdsl_status (*check_address)(Device *device, const void *address, const char *name, rdsl_error *error);
     /* As rdsl_time. Without it, the host's clock is used. */

@@ -43,11 +43,11 @@ typedef enum rdsl_status {
     RDSL_NO_DEVICE,        /* no such GPU, or no driver that works */
     RDSL_OUT_OF_MEMORY,    /* of the host or of the device */
     RDSL_UNSUPPORTED,      /* beyond the device's limits, or the kernel's with these settings */
-    RDSL_NOT_CAPTURABLE,   /* the call must allocate or wait, and its stream is being captured */
+    RDSL_NOT_CAPTURABLE,   /* the call must wait, and its stream is being captured */
     RDSL_DEVICE_ERROR,     /* the driver or the CPU device failed */
     RDSL_FAULT,            /* the kernel faulted, as on an index out of range */
     RDSL_CHECK_FAILED,     /* the CPU device found a race, an unwritten read or a deadlock */
-    RDSL_EXCHANGE_FAILED,  /* another process failed or disagrees, or the all-gather failed */
+    RDSL_EXCHANGE_FAILED,  /* processes disagree, or another one or the all-gather failed */
     RDSL_CANCELLED         /* the progress function asked to stop */
 } rdsl_status;
 

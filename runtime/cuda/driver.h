@@ -1,0 +1,60 @@
+/* The CUDA driver as a table of functions, declared here so that building needs no toolkit. */
+#ifndef RDSL_RUNTIME_CUDA_DRIVER_H
+#define RDSL_RUNTIME_CUDA_DRIVER_H
+
+#include "runtime/device.h"
+
+/* These agree with cuda.h, whose enumerations are unsigned ints; a test compares the two. */
+typedef unsigned CudaResult, CudaDeviceAttribute, CudaFunctionAttribute, CudaPointerAttribute, CudaJitOption,
+    CudaCaptureStatus, CudaCaptureMode;
+typedef unsigned long long CudaAddress;
+typedef struct CUctx_st *CudaContext;
+typedef struct CUmod_st *CudaModule;
+typedef struct CUfunc_st *CudaFunction;
+typedef struct CUstream_st *CudaStream;
+typedef struct CUevent_st *CudaEvent;
+typedef struct CUgraph_st *CudaGraph;
+typedef struct CUgraphExec_st *CudaReplay;
+
+enum {
+#define CUDA_CONSTANT(name, theirs, value) name = (value),
+#include "runtime/cuda/constants.def"
+};
+
+/* The dynamic shared memory that a kernel may have without opting in. */
+enum { CUDA_DEFAULT_SHARED_BYTES = 48 * 1024 };
+
+typedef struct CudaDriver {
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): they are a declarator and a parameter list */
+#define DRIVER_CALL(field, symbol, parameters) CudaResult(*field) parameters;
+#include "runtime/cuda/driver.def"
+} CudaDriver;
+
+typedef struct CudaDevice {
+    Device base;
+    CudaDriver driver;
+    int handle;
+    CudaContext context;
+    char name[128];
+} CudaDevice;
+
+/* Fills in the table from a library, which then stays loaded: the driver has threads of its own. */
+rdsl_status rdsl_cuda_load_driver(const char *library, CudaDriver *driver, rdsl_error *error);
+
+rdsl_status rdsl_cuda_open_with(const CudaDriver *driver, int ordinal, Device **device, rdsl_error *error);
+
+/* Turns a result that is not CUDA_OK into a status, and a message that it "cannot `action`". */
+__attribute__((cold)) rdsl_status rdsl_cuda_fail(const CudaDriver *driver, CudaResult result,
+                                                 const char *action, rdsl_error *error);
+
+static inline rdsl_status cuda_check(const CudaDriver *driver, CudaResult result, const char *action,
+                                     rdsl_error *error) {
+    return result == CUDA_OK ? RDSL_OK : rdsl_cuda_fail(driver, result, action, error);
+}
+
+rdsl_status rdsl_cuda_time(Device *device, rdsl_work_fn *work, void *user, double *seconds,
+                           rdsl_error *error);
+
+extern const DeviceOps rdsl_cuda_ops;
+
+#endif

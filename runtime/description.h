@@ -1,0 +1,128 @@
+/* What a module says of itself, in the form that launches use. rdsl-module(5) has the text. */
+#ifndef RDSL_RUNTIME_DESCRIPTION_H
+#define RDSL_RUNTIME_DESCRIPTION_H
+
+#include <stdbool.h>
+
+#include "runtime/rdsl.h"
+
+/* Every operand is an index into a kernel's table of i64 values, which begins with these. */
+typedef uint32_t Slot;
+enum {
+    SLOT_ZERO,
+    SLOT_MULTIPROCESSORS,
+    SLOT_SHARED_LIMIT,
+    SLOT_NUM_SLOTS,
+    SLOT_SHARED_MEM_BYTES,
+    SLOT_HOST_COMBINE,
+    SLOT_PROCESS_IDX,
+    SLOT_PROCESS_COUNT,
+    SLOT_CAPACITY,
+    SLOT_GRID,
+    SLOT_RESIDENT,
+    FIXED_SLOTS
+};
+
+typedef enum StepKind {
+#define OPERATION(id, name, operands, result) STEP_##id,
+#include "runtime/operations.def"
+    STEP_REQUIRE,
+    STEP_SHARED,
+    STEP_GRID
+} StepKind;
+
+/* A line of the launch plan. */
+typedef struct PlanStep {
+    StepKind kind;
+    Slot result, a, b, c;
+    const char *message; /* of STEP_REQUIRE */
+} PlanStep;
+
+/* A size, or an i64 value parameter: what a call settles before its plan is made. */
+typedef struct SizeName {
+    const char *name;
+    Slot slot;
+    int param; /* -1 for a size */
+    bool declared;
+    bool shapes_plan; /* some line has it as an operand */
+} SizeName;
+
+/* Its length is the slot's value plus the offset. */
+typedef struct ArrayDimension {
+    Slot slot;
+    int64_t offset;
+    int size; /* the SizeName that a length would give, or -1 */
+} ArrayDimension;
+
+typedef struct Parameter {
+    rdsl_param about; /* first, so that a signature's pointers lead to the whole */
+    ArrayDimension dimensions[RDSL_MAX_RANK];
+    int size;               /* an i64 value's SizeName, or -1 */
+    const char *count_name; /* of the output that counts it, or NULL */
+    bool folded;
+} Parameter;
+
+typedef enum EntryArgKind { ARG_PARAM, ARG_PLAN, ARG_WORKSPACE, ARG_STATUS, ARG_STEP } EntryArgKind;
+
+/* A parameter of the PTX entry. */
+typedef struct EntryArg {
+    EntryArgKind kind;
+    uint32_t index; /* of a parameter, or a slot */
+    size_t size;
+    size_t offset; /* in a buffer of them all */
+} EntryArg;
+
+typedef struct FaultSite {
+    int64_t number, line, column;
+    const char *message;
+} FaultSite;
+
+typedef struct KernelDescription {
+    rdsl_signature signature; /* first, as in Parameter */
+    const char *entry;
+    const char *defaults;
+    SizeName *sizes;
+    int64_t *initial_slots;
+    PlanStep *steps;
+    EntryArg *args;
+    FaultSite *faults;
+    size_t size_count, slot_count, step_count, arg_count, fault_count;
+    size_t arg_bytes;
+    Slot zeroed, workspace, launches;
+    bool has_barriers, has_folds;
+} KernelDescription;
+
+typedef struct Description {
+    rdsl_module_info info;
+    const char *ptx;      /* the caller's text, past any byte-order mark */
+    struct Piece *pieces; /* all the memory that it owns */
+} Description;
+
+/* `description` must be zeroed, and is to be freed whether or not this works. */
+rdsl_status rdsl_read_description(const char *text, Description *description, rdsl_error *error);
+void rdsl_free_description(Description *description);
+
+/* FNV-1a, without carriage returns. */
+uint64_t rdsl_checksum(const char *text);
+
+static inline const KernelDescription *kernel_at(const Description *description, size_t index) {
+    return (const KernelDescription *)description->info.kernels[index];
+}
+
+static inline const Parameter *parameter_at(const KernelDescription *kernel, size_t index) {
+    return (const Parameter *)kernel->signature.params[index];
+}
+
+/* The memory through which a kernel speaks to the host. */
+enum { NEXT_DONE, NEXT_LAUNCH, NEXT_EXCHANGE };
+enum { FAULT_WORDS = 24 };
+typedef struct StatusRecord {
+    _Atomic uint32_t fault;
+    uint32_t next;
+    int64_t exchange, send, bytes, receive, shape;
+    int64_t reserved[2];
+    int64_t words[FAULT_WORDS];
+} StatusRecord;
+_Static_assert(sizeof(StatusRecord) == 256, "the module format fixes the status record");
+
+#endif

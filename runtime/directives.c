@@ -1,0 +1,373 @@
+#include "runtime/directives.h"
+
+#include <string.h>
+
+/* Far above what a compiler writes; they bound the time that looking up names can take. */
+enum { MOST_NAMES = 4096, MOST_STRUCTS = 16384 };
+enum { MOST_ARG_BYTES = 1 << 16, MOST_ALIGNMENT = 256, MOST_BLOCK_SIZE = 1024 };
+
+#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+
+/* Name, how often it may stand, and where. */
+/* clang-format off */
+#define DIRECTIVES(X)                                                                                        \
+    X(source, MANY, MODULE) X(struct, MANY, MODULE) X(field, MANY, MODULE) X(kernel, MANY, MODULE)           \
+    X(defaults, ONCE, KERNEL) X(size, MANY, KERNEL) X(let, MANY, KERNEL) X(param, MANY, KERNEL)              \
+    X(counted, MANY, KERNEL) X(shared, ONCE, KERNEL) X(require, MANY, KERNEL) X(grid, ONCE, KERNEL)          \
+    X(barriers, ONCE, KERNEL) X(zeroed, ONCE, KERNEL) X(workspace, ONCE, KERNEL) X(launches, ONCE, KERNEL)   \
+    X(fold, MANY, KERNEL) X(arg, MANY, KERNEL) X(fault, MANY, KERNEL)
+/* clang-format on */
+
+#define DIRECTIVE_ID(name, times, scope) DIRECTIVE_##name,
+enum { DIRECTIVES(DIRECTIVE_ID) };
+
+static bool has_seen(const DirectiveReader *reader, unsigned directive) {
+    return reader->seen >> directive & 1;
+}
+
+static _Noreturn void refuse(DirectiveReader *reader, const char *problem, const char *word) {
+    rdsl_reader_refuse(&reader->line, problem, word);
+}
+
+/* Reads a word that must be one of `words`, and returns its position there. */
+static unsigned read_choice(DirectiveReader *reader, const char *const *words, size_t count) {
+    const char *word = rdsl_reader_word(&reader->line);
+    for (unsigned i = 0; i < count; i++)
+        if (strcmp(word, words[i]) == 0) return i;
+    refuse(reader, "unknown word", word);
+}
+
+/* ---- Types ---- */
+
+static const rdsl_layout *read_type(DirectiveReader *reader) {
+    const char *name = rdsl_reader_word(&reader->line);
+    const rdsl_module_info *info = &reader->line.description->info;
+    for (rdsl_type type = RDSL_BOOL; type < RDSL_STRUCT; type++)
+        if (strcmp(name, rdsl_type_layout(type)->name) == 0) return rdsl_type_layout(type);
+    for (size_t i = info->struct_count; i-- > 0;)
+        if (info->structs[i] != reader->open_struct && strcmp(name, info->structs[i]->name) == 0)
+            return info->structs[i];
+    refuse(reader, "unknown type", name);
+}
+
+static void read_source(DirectiveReader *reader) {
+    reader->line.description->info.source = rdsl_reader_string(&reader->line);
+}
+
+static void read_struct(DirectiveReader *reader) {
+    LineReader *line = &reader->line;
+    rdsl_module_info *info = &line->description->info;
+    rdsl_layout *layout = rdsl_reader_alloc(line, sizeof *layout);
+    layout->name = rdsl_reader_name(line, "<>");
+    layout->type = RDSL_STRUCT;
+    layout->size = (size_t)rdsl_reader_number(line, 1, INT32_MAX);
+    layout->alignment = (size_t)rdsl_reader_number(line, 1, MOST_ALIGNMENT);
+    if ((layout->alignment & (layout->alignment - 1)) || layout->size % layout->alignment)
+        refuse(reader, "impossible alignment for", layout->name);
+    if (info->struct_count == MOST_STRUCTS) refuse(reader, "too many structs", NULL);
+    *APPEND(line, const rdsl_layout *, info->structs, info->struct_count) = reader->open_struct = layout;
+}
+
+static void read_field(DirectiveReader *reader) {
+    LineReader *line = &reader->line;
+    rdsl_layout *owner = reader->open_struct;
+    if (!owner) refuse(reader, "a field outside any struct", NULL);
+    const rdsl_field *last = owner->field_count ? owner->fields[owner->field_count - 1] : NULL;
+    rdsl_field *field = rdsl_reader_alloc(line, sizeof *field);
+    field->name = rdsl_reader_name(line, "");
+    field->layout = read_type(reader);
+    field->offset = (size_t)rdsl_reader_number(line, last ? (int64_t)(last->offset + last->layout->size) : 0,
+                                               (int64_t)owner->size - (int64_t)field->layout->size);
+    if (field->offset % field->layout->alignment) refuse(reader, "misaligned field", field->name);
+    *APPEND(line, const rdsl_field *, owner->fields, owner->field_count) = field;
+}
+
+/* ---- Operands ---- */
+
+static Slot new_slot(DirectiveReader *reader, int64_t value) {
+    KernelDescription *kernel = reader->kernel;
+    *APPEND(&reader->line, int64_t, kernel->initial_slots, kernel->slot_count) = value;
+    return (Slot)(kernel->slot_count - 1);
+}
+
+/* A name may be used before its own line, so the first mention makes it. */
+static SizeName *size_named(DirectiveReader *reader, const char *name) {
+    KernelDescription *kernel = reader->kernel;
+    for (size_t i = 0; i < kernel->size_count; i++)
+        if (strcmp(name, kernel->sizes[i].name) == 0) return &kernel->sizes[i];
+    if (kernel->size_count == MOST_NAMES) refuse(reader, "too many sizes", NULL);
+    SizeName *size = APPEND(&reader->line, SizeName, kernel->sizes, kernel->size_count);
+    *size = (SizeName){.name = name, .slot = new_slot(reader, 0), .param = -1};
+    return size;
+}
+
+static SizeName *declare_size(DirectiveReader *reader, const char *name) {
+    SizeName *size = size_named(reader, name);
+    if (size->declared) refuse(reader, "two sizes are named", name);
+    size->declared = true;
+    return size;
+}
+
+static SizeName *use_size(DirectiveReader *reader, const char *name) {
+    SizeName *size = size_named(reader, name);
+    size->shapes_plan = true;
+    return size;
+}
+
+static Slot input_named(DirectiveReader *reader, const char *word) {
+    static const char *const names[FIXED_SLOTS] = {
+        [SLOT_MULTIPROCESSORS] = "@multiprocessors",
+        [SLOT_SHARED_LIMIT] = "@shared_limit",
+        [SLOT_NUM_SLOTS] = "@num_slots",
+        [SLOT_SHARED_MEM_BYTES] = "@shared_mem_bytes",
+        [SLOT_HOST_COMBINE] = "@host_combine",
+        [SLOT_PROCESS_IDX] = "@process_idx",
+        [SLOT_PROCESS_COUNT] = "@process_count",
+        [SLOT_CAPACITY] = "@capacity",
+        [SLOT_GRID] = "@grid",
+        [SLOT_RESIDENT] = "@resident",
+    };
+    for (Slot slot = SLOT_ZERO + 1; slot < FIXED_SLOTS; slot++) {
+        if (strcmp(word, names[slot]) != 0) continue;
+        if (slot >= SLOT_CAPACITY &&
+            !has_seen(reader, slot == SLOT_CAPACITY ? DIRECTIVE_shared : DIRECTIVE_grid))
+            refuse(reader, "too early for", word);
+        return slot;
+    }
+    refuse(reader, "unknown input", word);
+}
+
+static bool is_literal(const char *word) {
+    return word[0] == '-' || (word[0] >= '0' && word[0] <= '9');
+}
+static bool is_size(const char *word) {
+    return !is_literal(word) && word[0] != '$' && word[0] != '@';
+}
+
+static Slot operand_from(DirectiveReader *reader, const char *word) {
+    if (is_size(word)) return use_size(reader, word)->slot;
+    if (is_literal(word))
+        return new_slot(reader, rdsl_reader_number_in(&reader->line, word, INT64_MIN, INT64_MAX));
+    if (word[0] == '@') return input_named(reader, word);
+    return reader->lets[rdsl_reader_number_in(&reader->line, word + 1, 0, (int64_t)reader->let_count - 1)];
+}
+
+static Slot read_operand(DirectiveReader *reader) {
+    return operand_from(reader, rdsl_reader_word(&reader->line));
+}
+
+/* ---- A kernel's signature ---- */
+
+static int param_named(DirectiveReader *reader, const char *name) {
+    const rdsl_signature *signature = &reader->kernel->signature;
+    for (size_t i = 0; i < signature->param_count; i++)
+        if (strcmp(name, signature->params[i]->name) == 0) return (int)i;
+    refuse(reader, "unknown parameter", name);
+}
+
+static Parameter *read_output(DirectiveReader *reader) {
+    int index = param_named(reader, rdsl_reader_word(&reader->line));
+    Parameter *param = (Parameter *)parameter_at(reader->kernel, (size_t)index);
+    if (param->about.access < RDSL_OUT) refuse(reader, "expected an output, but found", param->about.name);
+    return param;
+}
+
+static void resolve_count(DirectiveReader *reader, Parameter *param) {
+    param->about.counted_by = param_named(reader, param->count_name);
+    const rdsl_param *count = reader->kernel->signature.params[param->about.counted_by];
+    bool is_integer = count->layout->type >= RDSL_I8 && count->layout->type <= RDSL_U64;
+    if (!is_integer || count->rank != 0 || count->access < RDSL_OUT || param->about.rank == 0)
+        refuse(reader, "an impossible count for", param->about.name);
+}
+
+void rdsl_finish_kernel(DirectiveReader *reader) {
+    const KernelDescription *kernel = reader->kernel;
+    if (!kernel) return;
+    if (!has_seen(reader, DIRECTIVE_grid)) refuse(reader, "no grid was given for", kernel->signature.name);
+    for (size_t i = 0; i < kernel->size_count; i++)
+        if (!kernel->sizes[i].declared)
+            refuse(reader, "the kernel above never declared", kernel->sizes[i].name);
+    for (size_t i = 0; i < kernel->signature.param_count; i++)
+        if (parameter_at(kernel, i)->count_name) resolve_count(reader, (Parameter *)parameter_at(kernel, i));
+}
+
+static void read_kernel(DirectiveReader *reader) {
+    LineReader *line = &reader->line;
+    rdsl_module_info *info = &line->description->info;
+    rdsl_finish_kernel(reader);
+    KernelDescription *kernel = reader->kernel = rdsl_reader_alloc(line, sizeof *kernel);
+    reader->let_count = reader->seen = 0;
+    kernel->signature.name = rdsl_reader_name(line, "");
+    kernel->entry = rdsl_reader_name(line, "$%");
+    kernel->signature.block_size = (int)rdsl_reader_number(line, 1, MOST_BLOCK_SIZE);
+    while (kernel->slot_count < FIXED_SLOTS) new_slot(reader, 0);
+    kernel->launches = new_slot(reader, 1);
+    *APPEND(line, const rdsl_signature *, info->kernels, info->kernel_count) = &kernel->signature;
+}
+
+static void read_defaults(DirectiveReader *reader) {
+    reader->kernel->defaults = rdsl_reader_string(&reader->line);
+}
+
+static void read_size(DirectiveReader *reader) {
+    rdsl_signature *signature = &reader->kernel->signature;
+    const char *name = declare_size(reader, rdsl_reader_name(&reader->line, ""))->name;
+    *APPEND(&reader->line, const char *, signature->sizes, signature->size_count) = name;
+}
+
+static void read_dimension(DirectiveReader *reader, Parameter *param) {
+    const char *word = rdsl_reader_word(&reader->line);
+    if (param->about.rank == RDSL_MAX_RANK) refuse(reader, "too many dimensions for", param->about.name);
+    ArrayDimension *dimension = &param->dimensions[param->about.rank];
+    param->about.dimensions[param->about.rank++] = is_size(word) || is_literal(word) ? word : "?";
+    if (!is_size(word)) {
+        *dimension = (ArrayDimension){.slot = operand_from(reader, word), .size = -1};
+        return;
+    }
+    size_t length = strcspn(word, "+-");
+    const SizeName *size =
+        use_size(reader, memcpy(rdsl_reader_alloc(&reader->line, length + 1), word, length));
+    *dimension = (ArrayDimension){.slot = size->slot, .size = (int)(size - reader->kernel->sizes)};
+    if (word[length])
+        dimension->offset = rdsl_reader_number_in(&reader->line, word + length, -INT64_MAX, INT64_MAX);
+}
+
+static void read_param(DirectiveReader *reader) {
+    static const char *const accesses[] = {
+        [RDSL_VALUE] = "value", [RDSL_IN] = "in", [RDSL_OUT] = "out", [RDSL_INOUT] = "inout"};
+    LineReader *line = &reader->line;
+    rdsl_signature *signature = &reader->kernel->signature;
+    if (signature->param_count == MOST_NAMES) refuse(reader, "too many parameters", NULL);
+    Parameter *param = rdsl_reader_alloc(line, sizeof *param);
+    param->size = param->about.counted_by = -1;
+    param->about.name = rdsl_reader_name(line, "");
+    param->about.access = (rdsl_access)read_choice(reader, accesses, COUNT_OF(accesses));
+    param->about.layout = read_type(reader);
+    while (param->about.access != RDSL_VALUE && *line->rest) read_dimension(reader, param);
+    if (param->about.access == RDSL_VALUE && param->about.layout->type == RDSL_I64) {
+        SizeName *size = declare_size(reader, param->about.name);
+        size->param = (int)signature->param_count;
+        param->size = (int)(size - reader->kernel->sizes);
+    }
+    *APPEND(line, const rdsl_param *, signature->params, signature->param_count) = &param->about;
+}
+
+static void read_counted(DirectiveReader *reader) {
+    Parameter *param = read_output(reader);
+    param->count_name = rdsl_reader_word(&reader->line);
+}
+
+/* ---- A kernel's plan ---- */
+
+static void add_step(DirectiveReader *reader, PlanStep step) {
+    *APPEND(&reader->line, PlanStep, reader->kernel->steps, reader->kernel->step_count) = step;
+}
+
+static void read_let(DirectiveReader *reader) {
+    static const char *const names[] = {
+#define OPERATION(id, name, operands, result) name,
+#include "runtime/operations.def"
+    };
+    static const unsigned char operand_counts[] = {
+#define OPERATION(id, name, operands, result) operands,
+#include "runtime/operations.def"
+    };
+    const char *name = rdsl_reader_word(&reader->line);
+    if (name[0] != '$') refuse(reader, "expected a $number, but found", name);
+    rdsl_reader_number_in(&reader->line, name + 1, (int64_t)reader->let_count, (int64_t)reader->let_count);
+    PlanStep step = {.kind = (StepKind)read_choice(reader, names, COUNT_OF(names))};
+    step.a = read_operand(reader);
+    step.b = read_operand(reader);
+    if (operand_counts[step.kind] == 3) step.c = read_operand(reader);
+    step.result = new_slot(reader, 0);
+    *APPEND(&reader->line, Slot, reader->lets, reader->let_count) = step.result;
+    add_step(reader, step);
+}
+
+static void read_require(DirectiveReader *reader) {
+    PlanStep step = {.kind = STEP_REQUIRE, .a = read_operand(reader)};
+    step.message = rdsl_reader_string(&reader->line);
+    if (*reader->line.rest) step.b = read_operand(reader);
+    if (*reader->line.rest) step.c = read_operand(reader);
+    add_step(reader, step);
+}
+
+static void read_shared(DirectiveReader *reader) {
+    add_step(reader, (PlanStep){.kind = STEP_SHARED, .a = read_operand(reader)});
+}
+
+static void read_grid(DirectiveReader *reader) {
+    add_step(reader, (PlanStep){.kind = STEP_GRID, .a = read_operand(reader)});
+}
+
+static void read_barriers(DirectiveReader *reader) {
+    /* Without a capacity, nothing could say whether the grid fits at once. */
+    if (!has_seen(reader, DIRECTIVE_shared) || !has_seen(reader, DIRECTIVE_grid))
+        refuse(reader, "too early for", "barriers");
+    reader->kernel->has_barriers = true;
+}
+
+static void read_zeroed(DirectiveReader *reader) {
+    reader->kernel->zeroed = read_operand(reader);
+}
+static void read_workspace(DirectiveReader *reader) {
+    reader->kernel->workspace = read_operand(reader);
+}
+static void read_launches(DirectiveReader *reader) {
+    reader->kernel->launches = read_operand(reader);
+}
+static void read_fold(DirectiveReader *reader) {
+    reader->kernel->has_folds = read_output(reader)->folded = true;
+}
+
+static void read_arg(DirectiveReader *reader) {
+    static const char *const kinds[] = {[ARG_PARAM] = "param",
+                                        [ARG_PLAN] = "plan",
+                                        [ARG_WORKSPACE] = "workspace",
+                                        [ARG_STATUS] = "status",
+                                        [ARG_STEP] = "step"};
+    KernelDescription *kernel = reader->kernel;
+    EntryArg arg = {.size = sizeof(int64_t), .offset = kernel->arg_bytes};
+    arg.kind = (EntryArgKind)read_choice(reader, kinds, COUNT_OF(kinds));
+    if (arg.kind == ARG_PLAN) arg.index = read_operand(reader);
+    if (arg.kind == ARG_PARAM) {
+        arg.index = (uint32_t)param_named(reader, rdsl_reader_word(&reader->line));
+        const rdsl_param *param = kernel->signature.params[arg.index];
+        if (param->access == RDSL_VALUE) arg.size = param->layout->size;
+    }
+    kernel->arg_bytes += (arg.size + sizeof(int64_t) - 1) / sizeof(int64_t) * sizeof(int64_t);
+    if (kernel->arg_bytes > MOST_ARG_BYTES) refuse(reader, "the entry's parameters are too large", NULL);
+    *APPEND(&reader->line, EntryArg, kernel->args, kernel->arg_count) = arg;
+}
+
+static void read_fault(DirectiveReader *reader) {
+    LineReader *line = &reader->line;
+    FaultSite *site = APPEND(line, FaultSite, reader->kernel->faults, reader->kernel->fault_count);
+    site->number = rdsl_reader_number(line, 1, UINT32_MAX);
+    site->line = rdsl_reader_number(line, 0, UINT32_MAX);
+    site->column = rdsl_reader_number(line, 0, UINT32_MAX);
+    site->message = rdsl_reader_string(line);
+}
+
+/* ---- Lines ---- */
+
+typedef struct Directive {
+    void (*read)(DirectiveReader *reader);
+    enum { ONCE, MANY } times;
+    enum { MODULE, KERNEL } scope;
+} Directive;
+
+void rdsl_read_directive(DirectiveReader *reader) {
+#define DIRECTIVE_NAME(name, times, scope) #name,
+#define DIRECTIVE_ROW(name, times, scope) {read_##name, times, scope},
+    static const char *const names[] = {DIRECTIVES(DIRECTIVE_NAME)};
+    static const Directive directives[] = {DIRECTIVES(DIRECTIVE_ROW)};
+    unsigned id = read_choice(reader, names, COUNT_OF(names));
+    if (directives[id].scope == KERNEL && !reader->kernel)
+        refuse(reader, "no kernel comes before", names[id]);
+    if (directives[id].times == ONCE && has_seen(reader, id)) refuse(reader, "a second", names[id]);
+    if (id != DIRECTIVE_field) reader->open_struct = NULL;
+    directives[id].read(reader);
+    if (*reader->line.rest) refuse(reader, "unexpected", reader->line.rest);
+    reader->seen |= 1U << id;
+}

@@ -1,0 +1,119 @@
+/* A kernel handle, and the steps of a launch that each have a file of their own. */
+#ifndef RDSL_RUNTIME_KERNEL_H
+#define RDSL_RUNTIME_KERNEL_H
+
+#include "runtime/module.h"
+#include "runtime/options.h"
+
+enum { WORKSPACE_ALIGNMENT = 256 };
+enum { KNOWN_PAGES = 127 }; /* prime, as arrays often lie a power of two apart */
+
+/* A size's value in the current call, and who gave it. */
+enum { UNBOUND = -2, BOUND_BY_CALLER = -1 };
+typedef struct SizeBinding {
+    int64_t value;
+    int source; /* the array whose shape gave it, or one of the above */
+} SizeBinding;
+
+/* All that follows from the sizes. It is kept for as long as calls bring the same ones. */
+typedef struct LaunchPlan {
+    bool valid;
+    int64_t *slots;
+    rdsl_shape *shapes;    /* for each parameter */
+    rdsl_launch_info info; /* `launches` is 0 if the kernel says when it is done */
+    size_t zeroed;
+    bool cooperative;
+    int64_t capacity;            /* 0 until the device has been asked */
+    int64_t refused_cooperative; /* the least grid that the driver would not launch so, or 0 */
+} LaunchPlan;
+
+typedef struct WorkspaceBlock {
+    struct WorkspaceBlock *older;
+    void *memory;
+    size_t bytes, zeroed;
+} WorkspaceBlock;
+
+typedef struct KernelWorkspace {
+    WorkspaceBlock *newest; /* older ones stay, since a graph may hold their addresses */
+    bool dirty;             /* their zeroed parts must be cleared before the next launch */
+    void *lent;
+    size_t lent_bytes;
+} KernelWorkspace;
+
+typedef struct ProcessGroup {
+    int rank, count;
+    rdsl_all_gather_fn *all_gather;
+    void *user;
+    struct ProcessReport *reports; /* room for one from each */
+    char *buffer;                  /* this process's bytes, then everyone's */
+    size_t buffer_bytes;
+    bool all_know; /* of the current call's failure */
+} ProcessGroup;
+
+struct rdsl_kernel {
+    rdsl_module *module;
+    Device *device;
+    const KernelDescription *description;
+    LaunchSettings settings;
+    SizeBinding *bindings;
+    LaunchPlan plan;
+    KernelWorkspace workspace;
+    ProcessGroup processes;
+    StatusRecord *status;
+
+    /* The last call, as the device sees it. */
+    Launch launch;
+    Region *regions; /* the parameters', then the workspace and the status record */
+    char *arg_bytes;
+    size_t *arg_sizes;
+    void *memo;
+    rdsl_launch_info last_launch;
+
+    rdsl_kernel *folder; /* the same kernel on a CPU device, if the host has outputs to combine */
+    bool fold_pending;
+    uintptr_t known_pages[KNOWN_PAGES]; /* where the device has already accepted an address */
+    rdsl_error held;                    /* what the CPU device found, until rdsl_wait */
+};
+
+static inline Region *workspace_region(const rdsl_kernel *kernel) {
+    return &kernel->regions[kernel->description->signature.param_count];
+}
+
+static inline int64_t wrapping_add(int64_t a, int64_t b) {
+    return (int64_t)((uint64_t)a + (uint64_t)b);
+}
+static inline int64_t wrapping_sub(int64_t a, int64_t b) {
+    return (int64_t)((uint64_t)a - (uint64_t)b);
+}
+
+/* shapes.c: checks types and shapes, and brings the plan up to date. When only asking about a
+ * call, outputs and values may be missing from it. */
+rdsl_status rdsl_plan_call(rdsl_kernel *kernel, const rdsl_call *call, bool asking, rdsl_error *error);
+
+/* plan.c: makes the plan for the bound sizes, unless it is made already. */
+rdsl_status rdsl_update_plan(rdsl_kernel *kernel, rdsl_error *error);
+
+/* arguments.c: checks the addresses, and sets the parameters' regions. */
+rdsl_status rdsl_place_arguments(rdsl_kernel *kernel, const rdsl_call *call, rdsl_error *error);
+rdsl_status rdsl_check_lent_region(rdsl_kernel *kernel, rdsl_error *error);
+/* Writes the entry's parameters: values and the plan; addresses, from the regions; the step. */
+void rdsl_pack_values(rdsl_kernel *kernel, const rdsl_call *call);
+void rdsl_pack_addresses(rdsl_kernel *kernel);
+void rdsl_pack_step(rdsl_kernel *kernel, int64_t step);
+
+/* workspace.c */
+size_t rdsl_bytes_to_lend(const LaunchPlan *plan);
+/* Sets the workspace's region, fit for the plan. */
+rdsl_status rdsl_ready_workspace(rdsl_kernel *kernel, rdsl_stream stream, rdsl_error *error);
+rdsl_status rdsl_clean_workspace(rdsl_kernel *kernel, rdsl_stream stream, rdsl_error *error);
+void rdsl_free_workspace(rdsl_kernel *kernel);
+
+/* exchange.c: carries out the all_reduce that the status record asks for. */
+rdsl_status rdsl_exchange(rdsl_kernel *kernel, rdsl_stream stream, rdsl_error *error);
+/* Ends a call together with the other processes; `outcome` is this one's, and becomes everyone's. */
+void rdsl_agree_on_outcome(rdsl_kernel *kernel, rdsl_error *outcome);
+
+/* host_combine.c: finishes the last call's outputs, once its launches have ended. */
+rdsl_status rdsl_combine_on_host(rdsl_kernel *kernel, rdsl_stream stream, rdsl_error *error);
+
+#endif
