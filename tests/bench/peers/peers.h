@@ -1,0 +1,46 @@
+// The peers' calls. Each function allocates its temporary storage, which is not timed.
+#pragma once
+
+#include "tests/bench/harness/device.h"
+#include "tests/bench/harness/timing.h"
+
+template <class T> struct Best {
+    T value;
+    int64_t index;
+};
+
+struct Stats {
+    float least, most, total, squares;
+};
+
+constexpr uint8_t NEWLINE = 10;
+
+// cub::DeviceReduce
+template <class Item, class Total> Call cub_sum(Array<Item> x, Array<Total> total);
+template <class T> Call cub_reproducible_sum(Array<T> x, Array<T> total);
+template <class T> Call cub_dot(Array<T> x, Array<T> y, Array<T> total);
+Call cub_max(Array<float> x, Array<float> best);
+Call cub_argmax(Array<float> x, Array<Best<float>> best);
+Call cub_count_newlines(Array<uint8_t> text, Array<int64_t> count);
+Call cub_stats(Array<float> x, Array<Stats> stats);
+Call cub_sum_where_zero(Array<int32_t> selector, Array<double> x, Array<double> total);
+Call cub_sum_by_key(Array<int32_t> key, Array<float> x, Array<int32_t> keys, Array<float> sums,
+                    Array<int64_t> count);
+
+// cub::DeviceSegmentedReduce
+Call cub_segment_sums(Array<float> x, Array<int32_t> offsets, Array<float> sums);
+Call cub_row_sums(Array<float> x, int width, Array<float> sums);
+
+template <class T> struct Csr {
+    Array<int32_t> offsets, column;
+    Array<T> value;
+};
+
+// y = matrix x, for each of `sets`. An array whose stride is 0 serves them all.
+template <class T> Call cusparse_multiply(Csr<T> matrix, Array<T> x, Array<T> y, int sets);
+
+// One launch through the Driver API, of a one-block sum.
+Call bare_launch(Array<float> x, Array<float> total);
+
+// The rounds of rounds.rdsl, each an atomic add for a block, grid.sync and a read.
+Call grid_sync_rounds(int grid, int block, int rounds, Array<uint32_t> last);
