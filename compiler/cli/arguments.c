@@ -1,0 +1,142 @@
+#include <stdlib.h>
+
+#include "compiler/cli/formats.h"
+#include "compiler/cli/job.h"
+#include "compiler/cli/scalar.h"
+
+Binding *job_find_binding(const Job *job, const char *name) {
+    for (size_t i = 0; i < job->signature->param_count; i++)
+        if (strcmp(job->bindings[i].param->name, name) == 0) return &job->bindings[i];
+    return NULL;
+}
+
+static bool refuse_name(const Job *job, const char *name, Words accepted) {
+    if (job_find_binding(job, name)) {
+        cli_fail(job->problem, "'%s' is an output, so it takes no value", name);
+        return cli_hint(job->problem, "--save %s=FILE.npy writes it to a file", name);
+    }
+    cli_fail(job->problem, "%s has no parameter or size '%s'", job->signature->name, name);
+    if (rdslc_setting_find(name)) return cli_hint(job->problem, "give a setting as --set %s=VALUE", name);
+    return cli_suggest(job->problem, name, accepted.items, accepted.count, "it takes");
+}
+
+static bool check_name(const Job *job, size_t index, Words accepted) {
+    Words arguments = job->options->arguments;
+    char *name = assignment_name(arguments.items[index]);
+    bool is_known = false;
+    for (size_t i = 0; i < accepted.count; i++) is_known |= strcmp(accepted.items[i], name) == 0;
+    bool is_repeated = assignments_find((Words){arguments.items, index}, name);
+    if (!is_known)
+        refuse_name(job, name, accepted);
+    else if (is_repeated)
+        cli_misuse(job->problem, "'%s' is given twice", name);
+    free(name);
+    return is_known && !is_repeated;
+}
+
+/* The second to read it would find it empty. */
+static bool check_standard_input(const Job *job) {
+    int readers = strcmp(job->options->path, "-") == 0;
+    for (size_t i = 0; i < job->options->arguments.count; i++) {
+        Slice value = slice_of(assignment_value(job->options->arguments.items[i]));
+        readers += slice_equals(value, "-") || slice_starts_with(value, "-:");
+    }
+    return readers < 2 || cli_misuse(job->problem, "standard input can be read only once");
+}
+
+/* An i64 value may be a size too, and then a shape can give it. */
+static bool may_be_inferred(const rdsl_signature *signature, const rdsl_param *value) {
+    if (value->access != RDSL_VALUE || value->layout->type != RDSL_I64) return false;
+    for (size_t i = 0; i < signature->param_count; i++) {
+        const rdsl_param *array = signature->params[i];
+        for (int k = 0; array->access != RDSL_OUT && k < array->rank; k++)
+            if (slice_equals((Slice){array->dimensions[k], strcspn(array->dimensions[k], "+-")}, value->name))
+                return true;
+    }
+    return false;
+}
+
+static bool check_given(const Job *job, const rdsl_param *param) {
+    if (assignments_find(job->options->arguments, param->name) || may_be_inferred(job->signature, param))
+        return true;
+    cli_fail(job->problem, "%s needs a value for '%s'", job->signature->name, param->name);
+    if (!param->rank)
+        return cli_hint(job->problem, "add %s=VALUE, of type %s", param->name, param->layout->name);
+    return cli_hint(job->problem,
+                    "add an array of %s: a list in brackets, a file, or random:SHAPE, as in %s=data.npy",
+                    param->layout->name, param->name);
+}
+
+/* Before any file is read, so that a slip in a name costs no time. */
+static bool check_names(const Job *job) {
+    const rdsl_signature *signature = job->signature;
+    Words accepted = {0};
+    for (size_t i = 0; i < signature->param_count; i++)
+        if (signature->params[i]->access != RDSL_OUT) words_add(&accepted, signature->params[i]->name);
+    for (size_t i = 0; i < signature->size_count; i++) words_add(&accepted, signature->sizes[i]);
+    bool done = true;
+    for (size_t i = 0; done && i < job->options->arguments.count; i++) done = check_name(job, i, accepted);
+    free(accepted.items);
+    for (size_t i = 0; done && i < signature->param_count; i++)
+        done = signature->params[i]->access == RDSL_OUT || check_given(job, signature->params[i]);
+    return done && check_standard_input(job);
+}
+
+static bool blame(Job *job, const char *name) {
+    job->problem->argument = name;
+    return false;
+}
+
+static bool read_sizes(Job *job) {
+    for (size_t i = 0; i < job->signature->size_count; i++) {
+        const char *name = job->signature->sizes[i], *value = assignments_find(job->options->arguments, name);
+        if (!value) continue;
+        rdsl_size *size = &job->sizes[job->size_count++];
+        size->name = name;
+        if (!scalar_parse(RDSL_I64, slice_trimmed(slice_of(value)), '.', &size->value, job->problem))
+            return blame(job, name);
+    }
+    return true;
+}
+
+static bool read_argument(Job *job, Binding *binding, rdsl_arg *arg) {
+    const rdsl_param *param = binding->param;
+    binding->given = binding->result = (HostArray){.layout = param->layout, .rank = param->rank};
+    *arg = (rdsl_arg){.type = param->layout->type, .rank = param->rank, .struct_size = param->layout->size};
+    const char *value = assignments_find(job->options->arguments, param->name);
+    if (!value) return true;
+    /* An empty list or table says nothing of its rows, so they keep a constant length that is declared. */
+    for (int k = 1; k < param->rank; k++) binding->given.shape[k] = strtoll(param->dimensions[k], NULL, 10);
+    if (!input_read(param->name, value, &binding->given, job->problem)) return blame(job, param->name);
+    arg->shape = binding->given.shape;
+    if (param->access == RDSL_VALUE) arg->data = binding->given.data;
+    return true;
+}
+
+static bool find_shapes(Job *job) {
+    size_t count = job->signature->param_count;
+    rdsl_call call = {job->args, count, job->sizes, job->size_count};
+    if (!job_check(job, rdsl_kernel_shapes(job->kernel, &call, job->shapes, &job->error))) return false;
+    for (size_t i = 0; i < count; i++) {
+        Binding *binding = &job->bindings[i];
+        job->args[i].shape = job->shapes[i].lengths;
+        if (binding->param->access != RDSL_VALUE) binding->bytes = job->shapes[i].bytes;
+        memcpy(binding->result.shape, job->shapes[i].lengths, sizeof binding->result.shape);
+        if (binding_is_result(binding) && !host_array_allocate(&binding->result, job->problem))
+            return blame(job, binding->param->name);
+    }
+    return true;
+}
+
+bool job_read_arguments(Job *job) {
+    size_t count = job->signature->param_count;
+    job->bindings = cli_allocate(count, sizeof *job->bindings);
+    job->args = cli_allocate(count, sizeof *job->args);
+    job->shapes = cli_allocate(count, sizeof *job->shapes);
+    job->sizes = cli_allocate(job->signature->size_count, sizeof *job->sizes);
+    for (size_t i = 0; i < count; i++) job->bindings[i].param = job->signature->params[i];
+    if (!check_names(job) || !read_sizes(job)) return false;
+    for (size_t i = 0; i < count; i++)
+        if (!read_argument(job, &job->bindings[i], &job->args[i])) return false;
+    return find_shapes(job);
+}

@@ -1,0 +1,40 @@
+/* The forms that arguments come in, and that results go out in. */
+#ifndef RDSL_CLI_FORMATS_H
+#define RDSL_CLI_FORMATS_H
+
+#include <stdio.h>
+
+#include "compiler/cli/array.h"
+#include "compiler/cli/slice.h"
+
+/* Reads what follows `name=` on the command line, in whichever form it is. */
+bool input_read(const char *name, const char *value, HostArray *array, Problem *problem);
+
+/* A value or nested lists, such as 0.5, [[1, 2], [3, 4]] or [(0, 1), {lo: 2, hi: 3}]. */
+bool values_read(Slice text, HostArray *array, Problem *problem);
+
+/* Numbers between blanks or commas. In two dimensions, each line is a row. */
+bool numbers_read(Slice text, HostArray *array, Problem *problem);
+
+typedef struct TableRequest {
+    const char *column; /* a header's name or a number from 1; NULL for all, or for a struct's fields */
+    bool may_split_at_blanks;
+} TableRequest;
+
+bool table_read(Slice text, TableRequest request, HostArray *array, Problem *problem);
+
+/* `description` is a shape such as 512x64, perhaps with a range as in 1000:-1..1. The name seeds the values.
+ */
+bool random_read(const char *name, const char *description, HostArray *array, Problem *problem);
+
+#define NPY_MAGIC "\x93NUMPY"
+
+bool npy_read(Slice file, HostArray *array, Problem *problem);
+void npy_write(FILE *stream, const HostArray *array);
+
+typedef enum PrintStyle { PRINT_ABRIDGED, PRINT_JSON } PrintStyle;
+
+void host_array_print(FILE *stream, const HostArray *array, PrintStyle style);
+void json_print_string(FILE *stream, const char *text);
+
+#endif

@@ -1,0 +1,11 @@
+/* rdslc: compiles RDSL, and runs, times and tunes its kernels. See rdslc(1). */
+#include <signal.h>
+
+#include "compiler/cli/commands.h"
+
+int main(int argc, char **argv) {
+    /* A closed pipe or a file's size limit then fails the write, which is reported and cleaned up after. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    return run_command_line(argc, argv);
+}

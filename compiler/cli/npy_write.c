@@ -1,0 +1,68 @@
+/* Structs are written without their padding, and bf16 as the f32 that it loads as. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "compiler/cli/formats.h"
+#include "compiler/cli/npy_header.h"
+
+enum { DATA_ALIGNMENT = 64 };
+
+static void append(char **text, const char *more) {
+    char *longer = cli_format("%s%s", *text, more);
+    free(*text);
+    *text = longer;
+}
+
+static void describe_type(char **text, const rdsl_layout *layout) {
+    if (layout->type != RDSL_STRUCT) {
+        append(text, layout->size == 1 ? "'|" : "'<");
+        append(text, npy_type_code(layout->type == RDSL_BF16 ? RDSL_F32 : layout->type));
+        append(text, "'");
+        return;
+    }
+    append(text, "[");
+    for (size_t i = 0; i < layout->field_count; i++) {
+        append(text, i ? ", ('" : "('");
+        append(text, layout->fields[i]->name);
+        append(text, "', ");
+        describe_type(text, layout->fields[i]->layout);
+        append(text, ")");
+    }
+    append(text, "]");
+}
+
+static void write_header(FILE *stream, const HostArray *array) {
+    char *text = cli_format("{'descr': ");
+    describe_type(&text, array->layout);
+    append(&text, ", 'fortran_order': False, 'shape': (");
+    for (int k = 0; k < array->rank; k++) {
+        char length[24];
+        snprintf(length, sizeof length, "%" PRId64 ",", array->shape[k]);
+        append(&text, length);
+    }
+    append(&text, "), }");
+    unsigned char version[2] = {strlen(text) + DATA_ALIGNMENT < UINT16_MAX ? 1 : 2, 0};
+    size_t length_bytes = version[0] == 1 ? 2 : 4, start = strlen(NPY_MAGIC) + sizeof version + length_bytes;
+    size_t length = (start + strlen(text) + DATA_ALIGNMENT) / DATA_ALIGNMENT * DATA_ALIGNMENT - start;
+    fputs(NPY_MAGIC, stream);
+    fwrite(version, 1, sizeof version, stream);
+    fwrite(&length, 1, length_bytes, stream);
+    fprintf(stream, "%-*s\n", (int)length - 1, text);
+    free(text);
+}
+
+static void write_item(FILE *stream, const rdsl_layout *layout, const char *item) {
+    if (layout->type == RDSL_BF16) fwrite("\0", 1, 2, stream);
+    if (layout->type != RDSL_STRUCT) fwrite(item, 1, layout->size, stream);
+    for (size_t i = 0; i < layout->field_count; i++)
+        write_item(stream, layout->fields[i]->layout, item + layout->fields[i]->offset);
+}
+
+void npy_write(FILE *stream, const HostArray *array) {
+    write_header(stream, array);
+    if (array->layout->type != RDSL_STRUCT && array->layout->type != RDSL_BF16)
+        fwrite(array->data, 1, host_array_bytes(array), stream);
+    else
+        for (size_t i = 0; i < array->count; i++)
+            write_item(stream, array->layout, host_array_item(array, i));
+}

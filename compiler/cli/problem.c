@@ -1,0 +1,178 @@
+#include "compiler/cli/problem.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define FORMAT_INTO(buffer, format)                                                                          \
+    do {                                                                                                     \
+        va_list arguments;                                                                                   \
+        va_start(arguments, format);                                                                         \
+        vsnprintf(buffer, sizeof(buffer), format, arguments);                                                \
+        va_end(arguments);                                                                                   \
+    } while (0)
+
+enum { LONGEST_COMPARED = 64, MOST_LISTED = 24 };
+
+bool cli_fail(Problem *problem, const char *format, ...) {
+    FORMAT_INTO(problem->what, format);
+    return false;
+}
+
+bool cli_misuse(Problem *problem, const char *format, ...) {
+    FORMAT_INTO(problem->what, format);
+    problem->is_usage = true;
+    return false;
+}
+
+bool cli_hint(Problem *problem, const char *format, ...) {
+    FORMAT_INTO(problem->hint, format);
+    return false;
+}
+
+bool cli_at_line(Problem *problem, int64_t line) {
+    problem->line = line;
+    return false;
+}
+
+bool cli_in_file(Problem *problem, const char *path) {
+    snprintf(problem->path, sizeof problem->path, "%s", strcmp(path, "-") ? path : "<stdin>");
+    return false;
+}
+
+static size_t smaller(size_t a, size_t b) {
+    return a < b ? a : b;
+}
+
+/* Insertions, deletions, replacements and swaps of neighbours, whatever the case. */
+static size_t edit_distance(const char *a, const char *b) {
+    size_t rows = strnlen(a, LONGEST_COMPARED), columns = strnlen(b, LONGEST_COMPARED);
+    size_t cost[LONGEST_COMPARED + 1][LONGEST_COMPARED + 1] = {{0}};
+    for (size_t i = 0; i <= rows; i++) cost[i][0] = i;
+    for (size_t j = 0; j <= columns; j++) cost[0][j] = j;
+    for (size_t i = 1; i <= rows; i++) {
+        for (size_t j = 1; j <= columns; j++) {
+            bool differs = tolower((unsigned char)a[i - 1]) != tolower((unsigned char)b[j - 1]);
+            cost[i][j] = smaller(smaller(cost[i - 1][j], cost[i][j - 1]) + 1, cost[i - 1][j - 1] + differs);
+            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+                cost[i][j] = smaller(cost[i][j], cost[i - 2][j - 2] + 1);
+        }
+    }
+    return cost[rows][columns];
+}
+
+bool cli_suggest(Problem *problem, const char *given, const char *const *names, size_t count,
+                 const char *introduction) {
+    const char *nearest = NULL;
+    size_t least = strlen(given) / 3 + 1;
+    for (size_t i = 0; i < count; i++) {
+        size_t distance = edit_distance(given, names[i]);
+        if (distance < least) least = distance, nearest = names[i];
+    }
+    if (nearest) return cli_hint(problem, "did you mean '%s'?", nearest);
+    if (!introduction || !count) return false;
+    cli_hint(problem, "%s", introduction);
+    for (size_t i = 0; i < count && i <= MOST_LISTED; i++) {
+        size_t used = strlen(problem->hint);
+        snprintf(problem->hint + used, sizeof problem->hint - used, i < MOST_LISTED ? "%s '%s'" : "%s ...",
+                 i ? "," : "", names[i]);
+    }
+    return false;
+}
+
+bool cli_is_terminal(void) {
+    const char *terminal = getenv("TERM");
+    return isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0);
+}
+
+bool cli_uses_color(void) {
+    const char *refusal = getenv("NO_COLOR");
+    return cli_is_terminal() && !(refusal && *refusal);
+}
+
+/* Names and cells come from files, and must not be able to steer the terminal. */
+static void print_as_text(const char *text) {
+    for (; *text; text++) {
+        bool is_control = iscntrl((unsigned char)*text) && *text != '\n' && *text != '\t';
+        fputc(is_control ? '?' : *text, stderr);
+    }
+}
+
+static void print_label(const char *label, const char *color) {
+    if (cli_uses_color())
+        fprintf(stderr, "\033[1;%sm%s:\033[0m ", color, label);
+    else
+        fprintf(stderr, "%s: ", label);
+}
+
+static void print_quoted_line(const Problem *problem) {
+    fprintf(stderr, "%5" PRId64 " | ", problem->line);
+    print_as_text(problem->quoted_line);
+    fputs("\n      | ", stderr);
+    int64_t column = 1;
+    for (const char *at = problem->quoted_line; *at && column < problem->column; at++) {
+        if ((*at & 0xc0) == 0x80) continue;
+        fputc(*at == '\t' ? '\t' : ' ', stderr);
+        column++;
+    }
+    fputs(column == problem->column ? "^\n" : "\n", stderr);
+}
+
+void cli_print_problem(const Problem *problem) {
+    if (!problem->what[0]) return;
+    print_as_text(problem->path[0] ? problem->path : "rdslc");
+    if (problem->path[0] && problem->line) fprintf(stderr, ":%" PRId64, problem->line);
+    if (problem->path[0] && problem->column) fprintf(stderr, ":%" PRId64, problem->column);
+    fputs(": ", stderr);
+    print_label("error", "31");
+    if (problem->argument) fprintf(stderr, "for '%s', ", problem->argument);
+    print_as_text(problem->what);
+    fputc('\n', stderr);
+    if (problem->quoted_line[0]) print_quoted_line(problem);
+    if (problem->hint[0]) {
+        fputs("  ", stderr);
+        print_label("hint", "32");
+        print_as_text(problem->hint);
+        fputc('\n', stderr);
+    }
+}
+
+void cli_note(const char *format, ...) {
+    char text[2048];
+    FORMAT_INTO(text, format);
+    fputs("rdslc: ", stderr);
+    print_label("note", "36");
+    print_as_text(text);
+    fputc('\n', stderr);
+}
+
+static void *needed(void *memory) {
+    if (memory) return memory;
+    fputs("rdslc: error: out of memory\n", stderr);
+    exit(EXIT_FAILURE);
+}
+
+void *cli_allocate(size_t count, size_t size) {
+    return needed(calloc(count ? count : 1, size ? size : 1));
+}
+
+char *cli_format(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    size_t size = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
+    va_end(arguments);
+    char *text = cli_allocate(size, 1);
+    va_start(arguments, format);
+    vsnprintf(text, size, format, arguments);
+    va_end(arguments);
+    return text;
+}
+
+void *cli_grow(void *items, size_t count, size_t size) {
+    bool is_full = (count & (count - 1)) == 0; /* the room is always a power of two */
+    return is_full ? needed(realloc(items, (count ? 2 * count : 1) * size)) : items;
+}

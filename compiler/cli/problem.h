@@ -1,0 +1,47 @@
+/* What went wrong, as data, and how the program tells its user. */
+#ifndef RDSL_CLI_PROBLEM_H
+#define RDSL_CLI_PROBLEM_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define CLI_PRINTF(at) __attribute__((format(printf, at, (at) + 1)))
+
+/* Starts zeroed. Whoever finds the trouble says what it is, and each caller adds what it knows of the place.
+ */
+typedef struct Problem {
+    char what[2048]; /* empty if the user has been told already */
+    char hint[512];
+    char path[1024];
+    int64_t line, column; /* from 1, or 0 */
+    char quoted_line[256];
+    const char *argument;
+    bool is_usage;
+} Problem;
+
+/* These give false, so that `return cli_fail(...)` reports and fails at once. */
+bool cli_fail(Problem *problem, const char *format, ...) CLI_PRINTF(2);
+bool cli_misuse(Problem *problem, const char *format, ...) CLI_PRINTF(2);
+bool cli_hint(Problem *problem, const char *format, ...) CLI_PRINTF(2);
+bool cli_at_line(Problem *problem, int64_t line);
+bool cli_in_file(Problem *problem, const char *path);
+
+/* Hints at the name that `given` most likely misspells, or else lists them all after `introduction`. */
+bool cli_suggest(Problem *problem, const char *given, const char *const *names, size_t count,
+                 const char *introduction);
+
+/* Each of these writes to standard error. */
+void cli_print_problem(const Problem *problem);
+void cli_note(const char *format, ...) CLI_PRINTF(1);
+bool cli_is_terminal(void);
+bool cli_uses_color(void);
+
+/* For small things, without which the program cannot go on. The memory is zeroed. */
+void *cli_allocate(size_t count, size_t size) __attribute__((returns_nonnull));
+char *cli_format(const char *format, ...) CLI_PRINTF(1) __attribute__((returns_nonnull));
+
+/* Gives `items`, moved if need be so that it has room for one more than `count`. Start from NULL and 0. */
+void *cli_grow(void *items, size_t count, size_t size) __attribute__((returns_nonnull));
+
+#endif

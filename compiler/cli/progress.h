@@ -1,0 +1,21 @@
+/* A progress bar on standard error. It shows only on a terminal, and only once the work has proved slow. */
+#ifndef RDSL_CLI_PROGRESS_H
+#define RDSL_CLI_PROGRESS_H
+
+#include <stdbool.h>
+
+typedef struct ProgressBar {
+    double started, next_draw;
+    bool is_on, is_drawn;
+} ProgressBar;
+
+ProgressBar progress_start(void);
+void progress_show(ProgressBar *bar, double share_done, const char *label);
+
+/* Call it before printing anything else. */
+void progress_clear(ProgressBar *bar);
+
+/* The seconds since the bar was started. */
+double progress_elapsed(const ProgressBar *bar);
+
+#endif

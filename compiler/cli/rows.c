@@ -1,0 +1,106 @@
+/* libcsv reads every row that has a quote. The others are only cut at their separators, in place: libcsv
+ * copies a byte at a time, which would make wide tables several times slower. */
+#include "compiler/cli/rows.h"
+
+#include <stdlib.h>
+
+LineReader lines_of(Slice text) {
+    return (LineReader){text, slice_has(text, '\n') ? '\n' : '\r', 0};
+}
+
+bool lines_next(LineReader *lines, Slice *line) {
+    if (!lines->rest.length) return false;
+    const char *ending = memchr(lines->rest.at, lines->ending, lines->rest.length);
+    *line = (Slice){lines->rest.at, ending ? (size_t)(ending + 1 - lines->rest.at) : lines->rest.length};
+    lines->rest = slice_after(lines->rest, line->length);
+    lines->number++;
+    return true;
+}
+
+static inline void add_cell(RowReader *rows, Slice cell) {
+    if (rows->count == rows->cell_room)
+        rows->cells = cli_grow(rows->cells, rows->cell_room++, sizeof *rows->cells);
+    rows->cells[rows->count++] = cell;
+}
+
+static void cut_at_separators(RowReader *rows, Slice line) {
+    const char *start = line.at, *end = line.at + line.length, separator = rows->separator;
+    for (const char *at = start; at < end; at++) {
+        if (*at != separator) continue;
+        add_cell(rows, (Slice){start, (size_t)(at - start)});
+        start = at + 1;
+    }
+    add_cell(rows, (Slice){start, (size_t)(end - start)});
+}
+
+static void cut_at_blanks(RowReader *rows, Slice line) {
+    for (size_t at = 0, start = 0; at <= line.length; at++) {
+        if (at < line.length && !byte_is_blank(line.at[at])) continue;
+        if (at > start) add_cell(rows, (Slice){line.at + start, at - start});
+        start = at + 1;
+    }
+}
+
+/* The buffer may move while it grows, so the cells get their addresses when the row has ended. */
+static void on_cell(void *bytes, size_t length, void *user) {
+    RowReader *rows = user;
+    while (rows->unquoted_length + length >= rows->unquoted_room) {
+        rows->unquoted = cli_grow(rows->unquoted, rows->unquoted_room, 1);
+        rows->unquoted_room = rows->unquoted_room ? 2 * rows->unquoted_room : 1;
+    }
+    if (length) memcpy(rows->unquoted + rows->unquoted_length, bytes, length);
+    rows->unquoted_length += length;
+    add_cell(rows, (Slice){NULL, length});
+}
+
+static void on_row_end(int ending, void *user) {
+    (void)ending;
+    ((RowReader *)user)->row_ended = true;
+}
+
+/* A quoted cell may go on over several lines. */
+static bool parse_quoted(RowReader *rows, Slice line) {
+    rows->row_ended = false;
+    do {
+        if (csv_parse(&rows->parser, line.at, line.length, on_cell, on_row_end, rows) != line.length)
+            return false;
+    } while (!rows->row_ended && lines_next(&rows->lines, &line));
+    if (!rows->row_ended && csv_fini(&rows->parser, on_cell, on_row_end, rows) != 0) return false;
+    for (size_t i = 0, offset = 0; i < rows->count; offset += rows->cells[i++].length)
+        rows->cells[i].at = rows->unquoted + offset;
+    return true;
+}
+
+bool rows_next(RowReader *rows) {
+    for (Slice line; !rows->is_malformed && lines_next(&rows->lines, &line);) {
+        rows->count = rows->unquoted_length = 0;
+        rows->line = rows->lines.number;
+        if (rows->separator == ' ')
+            cut_at_blanks(rows, line);
+        else if (!slice_has(line, '"'))
+            cut_at_separators(rows, line);
+        else if (!parse_quoted(rows, line))
+            rows->is_malformed = true;
+        if (!rows->is_malformed && rows_width(rows)) return true;
+    }
+    return false;
+}
+
+size_t rows_width(const RowReader *rows) {
+    size_t width = rows->count;
+    while (width && !rows_cell(rows, width - 1).length) width--;
+    return width;
+}
+
+void rows_open(RowReader *rows, Slice text, char separator) {
+    *rows = (RowReader){.lines = lines_of(text), .separator = separator};
+    csv_init(&rows->parser, CSV_STRICT_FINI);
+    csv_set_delim(&rows->parser, (unsigned char)separator);
+    csv_set_blk_size(&rows->parser, 1 << 16);
+}
+
+void rows_close(RowReader *rows) {
+    free(rows->unquoted);
+    free(rows->cells);
+    csv_free(&rows->parser);
+}
