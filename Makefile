@@ -6,11 +6,11 @@ OBJCOPY ?= objcopy
 FLEX ?= flex
 BISON ?= bison
 
-VERSION := 0.9.0
-SOVERSION := 0
+VERSION := $(shell sed -n 's/.*define RDSL_VERSION "\(.*\)".*/\1/p' runtime/rdsl.h)
+SOVERSION := $(firstword $(subst ., ,$(VERSION)))
 
 WARNINGS := -Wall -Wextra -Wconversion $(WERROR)
-LANGUAGE := -std=c11 -D_POSIX_C_SOURCE=200809L -I. -I$(BUILD)
+LANGUAGE := -std=c11 -D_POSIX_C_SOURCE=200809L -DRDSLC_VERSION='"$(VERSION)"' -I. -I$(BUILD)
 # Contraction would make the CPU device and the constant folder round differently from a GPU.
 CODE := -ffp-contract=off -fPIC -fvisibility=hidden -ffunction-sections -fdata-sections -pthread
 ALL_CFLAGS = $(LANGUAGE) $(CODE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(OWN_CFLAGS)
@@ -28,7 +28,7 @@ RUNTIME_OBJECTS := $(call objects_of,runtime/*.c runtime/cuda/*.c runtime/cpu/*.
 CLI_OBJECTS := $(call objects_of,compiler/cli/*.c)
 LIBRARIES := $(foreach name,rdsl rdslc,$(BUILD)/lib$(name).a $(BUILD)/lib$(name).so)
 
-.PHONY: all libraries demo clean FORCE
+.PHONY: all libraries demo clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 MAKEFLAGS += --no-builtin-rules
@@ -71,8 +71,14 @@ $(BUILD)/%.o: $(BUILD)/%.c
 	$(CC) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
 
 $(COMPILER_OBJECTS): | $(GENERATED_HEADERS)
+$(BUILD)/compiler/rdslc.o: runtime/rdsl.h
 $(BUILD)/grammar/scanner.o: OWN_CFLAGS := -Wno-conversion -Wno-sign-compare -Wno-unused-parameter
 $(BUILD)/runtime/cpu/%.o: OWN_CFLAGS := $(if $(filter -O2,$(CFLAGS)),-O3)
+
+# A release's tarball brings the scanner and the parser ready made.
+$(BUILD)/grammar/%.c $(BUILD)/grammar/%.h: grammar/generated/%.c grammar/generated/%.h
+	@mkdir -p $(@D)
+	cp $^ $(@D)
 
 $(BUILD)/grammar/%.c $(BUILD)/grammar/%.h: grammar/%.y
 	@mkdir -p $(@D)
@@ -87,7 +93,7 @@ $(BUILD)/intrinsics/prelude.inc: $(PRELUDE) $(wildcard intrinsics/prelude) scrip
 	@mkdir -p $(@D)
 	scripts/embed-files $(PRELUDE) > $@
 
-include tests/tests.mk
-include scripts/lint.mk
--include tests/bench/*.mk
+include packaging/package.mk
+# The Python source distribution has none of these.
+-include tests/tests.mk scripts/lint.mk tests/bench/*.mk
 -include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)

@@ -18,9 +18,7 @@
 extern "C" {
 #endif
 
-#define RDSLC_VERSION "1.0.0"
-
-/* The version of the library in use, which may be later than this header's. */
+/* The version of the library in use, such as "1.2.0". */
 RDSLC_API const char *rdslc_version(void);
 
 typedef enum rdslc_status {

@@ -41,7 +41,8 @@ bundle: all python test-programs
 	rm -rf $(BUILD)/bundle
 	mkdir $(BUILD)/bundle
 	cd $(BUILD) && cp -RL --parents rdslc lib*.a lib*.so* python $(TEST_PROGRAMS:$(BUILD)/%=%) bundle
-	find $(BUILD)/bundle -type f \( -perm -u+x -o -name '*.a' \) -exec strip --strip-debug {} +
+	@$(MAKE) --no-print-directory install DESTDIR=$(BUILD)/bundle PREFIX=/installed
+	find $(BUILD)/bundle -type f \( -perm -u+x -o -name 'lib*' \) -exec strip --strip-debug {} +
 
 fuzz:
 	@$(MAKE) $(SUBMAKE_FLAGS) BUILD=$(BUILD)/fuzz CC=clang WERROR= \

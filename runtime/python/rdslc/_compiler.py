@@ -1,0 +1,66 @@
+"""Source text to a module's text."""
+
+from collections.abc import Mapping
+from ctypes import addressof, c_char_p, c_void_p, sizeof
+from dataclasses import dataclass
+
+from . import _native
+from ._errors import CompileError, Diagnostic
+from ._native import c_string, compiler
+
+_SEVERITIES = ("error", "note", "warning")
+
+
+def assignments(values: Mapping[str, object]) -> list[bytes]:
+    """Each entry as the command line would have it: NAME=VALUE."""
+    return [
+        c_string(f"{name}={str(value).lower() if isinstance(value, bool) else value}")
+        for name, value in values.items()
+    ]
+
+
+@dataclass(frozen=True)
+class Source:
+    text: bytes
+    path: bytes
+    defines: list[bytes]
+    settings: list[bytes]
+
+    def compile(self, architecture: int | None = None, for_checking: bool = False) -> bytes:
+        options = _native.Options(
+            size=sizeof(_native.Options),
+            path=self.path,
+            arch=None if architecture is None else b"sm_%d" % architecture,
+            defines=(c_char_p * len(self.defines))(*self.defines),
+            define_count=len(self.defines),
+            settings=(c_char_p * len(self.settings))(*self.settings),
+            setting_count=len(self.settings),
+            for_checking=for_checking,
+        )
+        result = c_void_p()
+        status = compiler.rdslc_compile(self.text, len(self.text), addressof(options), addressof(result))
+        if status == _native.COMPILER_OUT_OF_MEMORY:
+            raise MemoryError("the compiler ran out of memory")
+        try:
+            if status:
+                raise _compile_error(result)
+            return bytes(compiler.rdslc_result_output(result))
+        finally:
+            compiler.rdslc_result_free(result)
+
+
+def _compile_error(result: c_void_p) -> CompileError:
+    count = compiler.rdslc_result_diagnostic_count(result)
+    records = [compiler.rdslc_result_diagnostic(result, index).contents for index in range(count)]
+    diagnostics = tuple(
+        Diagnostic(
+            _SEVERITIES[record.severity],
+            record.line,
+            record.column,
+            record.message.decode(errors="replace"),
+            record.hint and record.hint.decode(errors="replace"),
+        )
+        for record in records
+    )
+    report = compiler.rdslc_result_report(result, False).decode(errors="replace")
+    return CompileError(report.rstrip("\n"), diagnostics)

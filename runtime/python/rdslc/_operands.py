@@ -1,0 +1,133 @@
+"""Arguments that a kernel cannot use as they are: lists, strided arrays, structs and DLPack arrays."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import _dlpack
+from ._libraries import HOST, NUMPY, Library, library_of
+from ._native import Access
+from ._packing import fields_of, pack_list
+from ._signature import Layout, Param, Shape
+
+
+@dataclass
+class Operand:
+    """A dense array for one parameter."""
+
+    param: Param
+    library: Library | None  # None for an array borrowed through DLPack
+    place: int
+    shape: Shape
+    address: int
+    owner: Any
+    from_list: bool = False
+    copies: list[tuple[Any, Any]] = field(default_factory=list)  # each caller's array, and its dense copy
+
+    def write_back(self) -> None:
+        if self.library:
+            for original, copy in self.copies:
+                self.library.assign(original, copy)
+
+
+class Leaf(NamedTuple):
+    """What a caller gave for one number in a struct."""
+
+    value: Any
+    layout: Layout
+    name: str
+    offset: int
+
+
+def make_operand(value: Any, param: Param) -> Operand:
+    if param.layout.fields and not isinstance(value, list):
+        return _interleave(list(_leaves(value, param.layout, param.name)), param)
+    if not _is_plain(value):
+        return _borrow(value, param) or _from_array(value, param)
+    if param.access is Access.OUT:
+        raise TypeError(f"'{param.name}' must be an array to write to, not {type(value).__name__}")
+    raw = pack_list(value, len(param.dimensions), param.layout, param.name)
+    return Operand(param, NUMPY, HOST, raw.shape[:-1], NUMPY.address(raw), raw, from_list=True)
+
+
+def _is_plain(value: Any) -> bool:
+    """Whether it has no type of its own to check, as a list or a number."""
+    if isinstance(value, np.generic):
+        return True
+    return not (library_of(type(value)) or hasattr(value, "__array__") or hasattr(value, "__dlpack__"))
+
+
+def _borrow(value: Any, param: Param) -> Operand | None:
+    if library_of(type(value)) or param.written or not _dlpack.is_on_gpu(value):
+        return None
+    array = _dlpack.borrow(value)
+    if array.type_name != param.layout.name:
+        raise TypeError(f"'{param.name}' must hold {param.layout.name}, not {array.type_name}")
+    return Operand(param, None, array.place, array.shape, array.address, array) if array.dense else None
+
+
+def _typed_array(value: Any, layout: Layout, name: str, param: Param) -> tuple[Library, Any]:
+    if _is_plain(value):
+        return NUMPY, NUMPY.view_items(pack_list(value, len(param.dimensions), layout, name), layout)
+    if isinstance(value, np.ma.MaskedArray):
+        raise TypeError(f"'{name}' has a mask, which a kernel would ignore: use its filled() or compressed()")
+    library = library_of(type(value))
+    if param.written and not (library and library.writable(value)):
+        raise ValueError(f"the kernel writes '{name}', but this {type(value).__name__} is read-only")
+    if library is None or library is NUMPY:
+        library, value = NUMPY, np.asarray(value) if hasattr(value, "__array__") else np.from_dlpack(value)
+    if value.dtype != library.dtype(layout.name):
+        raise TypeError(f"'{name}' must hold {layout.name}, not {value.dtype}")
+    return library, value
+
+
+def _from_array(value: Any, param: Param) -> Operand:
+    library, array = _typed_array(value, param.layout, param.name, param)
+    place, shape = library.place(array), tuple(array.shape)
+    if library.fits(array, param.layout.name, place, param.written):
+        return Operand(param, library, place, shape, library.address(array), array)
+    dense = library.scratch(shape, param.layout.name, place)
+    library.assign(dense, array)
+    return Operand(param, library, place, shape, library.address(dense), dense, copies=[(array, dense)])
+
+
+def _leaves(value: Any, layout: Layout, name: str, offset: int = 0) -> Iterator[Leaf]:
+    if not layout.fields:
+        yield Leaf(value, layout, name, offset)
+        return
+    for member, part in zip(layout.fields, fields_of(value, layout, name), strict=True):
+        yield from _leaves(part, member.layout, f"{name}.{member.name}", offset + member.offset)
+
+
+def _interleave(leaves: list[Leaf], param: Param) -> Operand:
+    """Makes an array of structs from an array for each field."""
+    arrays = [_typed_array(leaf.value, leaf.layout, leaf.name, param) for leaf in leaves]
+    kinds = {(library, library.place(array), tuple(array.shape)) for library, array in arrays}
+    if len(kinds) > 1:
+        raise ValueError(f"the fields of '{param.name}' differ in shape, library or device")
+    library, place, shape = kinds.pop()
+    raw = library.scratch((*shape, param.layout.size), "u8", place)
+    from_list = any(_is_plain(leaf.value) for leaf in leaves)
+    operand = Operand(param, library, place, shape, library.address(raw), raw, from_list)
+    for (_, array), leaf in zip(arrays, leaves, strict=True):
+        view = library.view_items(raw, leaf.layout, leaf.offset)
+        library.assign(view, array)
+        operand.copies.append((array, view))
+    return operand
+
+
+def leading(operands: list[Operand]) -> tuple[Library | None, int]:
+    """The library and the place of the arrays that decide where a call runs and what it returns."""
+    arrays = [operand for operand in operands if not operand.from_list]
+    if not arrays:
+        return NUMPY, HOST
+    lead = next((operand for operand in arrays if operand.place != HOST), arrays[0])
+    for other in arrays:
+        # A call on borrowed arrays waits and returns host arrays, so it may take them too.
+        allowed_on_host = other.place == HOST and (lead.place == HOST or lead.library is None)
+        if not allowed_on_host and (other.library, other.place) != (lead.library, lead.place):
+            names = f"'{lead.param.name}' and '{other.param.name}'"
+            raise ValueError(f"{names} must be arrays of one library on one device")
+    return lead.library, lead.place

@@ -1,0 +1,99 @@
+"""Python's numbers, tuples and lists as the bytes that a kernel reads."""
+
+import math
+import operator
+import struct
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ._signature import Layout, Shape
+
+Store = Callable[[Any, int, Any], None]
+
+
+def _store_bool(buffer: Any, offset: int, value: Any) -> None:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError
+    struct.pack_into("?", buffer, offset, value)
+
+
+def _store_bf16(buffer: Any, offset: int, value: Any) -> None:
+    if math.isfinite(value):
+        # Rounding to f32 first would round twice.
+        ulp = 2.0 ** (max(math.frexp(value)[1], -125) - 8)
+        value = math.copysign(round(float(value) / ulp) * ulp, value)
+    struct.pack_into("2s", buffer, offset, struct.pack("<f", value)[2:])
+
+
+_CODES = {"i8": "b", "u8": "B", "i16": "h", "u16": "H", "i32": "i", "u32": "I", "i64": "q", "u64": "Q"}
+_STORES: dict[str, Store] = {
+    "bool": _store_bool,
+    "bf16": _store_bf16,
+    **{name: struct.Struct("<" + code).pack_into for name, code in _CODES.items()},
+    **{
+        name: struct.Struct("<" + code).pack_into for name, code in [("f16", "e"), ("f32", "f"), ("f64", "d")]
+    },
+}
+
+
+def fields_of(value: Any, layout: Layout, name: str) -> list[Any]:
+    """The parts of a tuple, a dictionary or a NumPy record, in the order of the struct's fields."""
+    wanted = [field.name for field in layout.fields]
+    keys = value if isinstance(value, Mapping) else getattr(getattr(value, "dtype", None), "names", None)
+    if keys is not None and set(keys) == set(wanted):
+        return [value[key] for key in wanted]
+    if isinstance(value, tuple) and len(value) == len(wanted):
+        return list(value)
+    raise TypeError(
+        f"'{name}' is of {layout.name}: give a tuple or dictionary of its fields, {', '.join(wanted)}"
+    )
+
+
+def store(buffer: Any, offset: int, value: Any, layout: Layout, name: str) -> None:
+    if layout.fields:
+        for field, part in zip(layout.fields, fields_of(value, layout, name), strict=True):
+            store(buffer, offset + field.offset, part, field.layout, f"{name}.{field.name}")
+        return
+    try:
+        _STORES[layout.name](buffer, offset, value)
+    except (struct.error, OverflowError, TypeError) as error:
+        too_large = isinstance(error, OverflowError) or (
+            isinstance(value, int | np.integer) and layout.name != "bool"
+        )
+        if too_large:
+            raise ValueError(f"'{name}' is {layout.name}, which cannot hold {value!r}") from None
+        raise TypeError(f"'{name}' must be {layout.name}, not {type(value).__name__}") from None
+
+
+def size_value(value: Any, name: str) -> int:
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise TypeError(f"the size '{name}' must be an integer, not {type(value).__name__}") from None
+
+
+def _flatten(value: Any, rank: int, layout: Layout, name: str) -> tuple[Shape, list[Any]]:
+    rows = (list, range, np.ndarray) if layout.fields else (list, range, np.ndarray, tuple)
+    shape, items = [], [value]
+    for _ in range(rank):
+        if not all(isinstance(item, rows) for item in items):
+            found = next(type(item).__name__ for item in items if not isinstance(item, rows))
+            raise TypeError(f"'{name}' must be a {rank}-dimensional array of {layout.name}; found {found}")
+        if len({len(item) for item in items}) > 1:
+            raise ValueError(f"the rows of '{name}' differ in length")
+        shape.append(len(items[0]) if items else 0)
+        items = [inner for item in items for inner in item]
+    if items and isinstance(items[0], list):
+        raise ValueError(f"'{name}' must have {rank} dimensions, but the list has more")
+    return tuple(shape), items
+
+
+def pack_list(value: Any, rank: int, layout: Layout, name: str) -> Any:
+    """A NumPy array of bytes, whose last dimension is one item."""
+    shape, items = _flatten(value, rank, layout, name)
+    buffer = bytearray(len(items) * layout.size)
+    for position, item in enumerate(items):
+        store(buffer, position * layout.size, item, layout, name)
+    return np.frombuffer(buffer, np.uint8).reshape((*shape, layout.size))
