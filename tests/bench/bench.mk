@@ -1,4 +1,5 @@
-# `make bench` runs the whole benchmark; docs/performance.md has the method.
+# `make bench` runs the whole benchmark. It needs a GPU, nvcc, GNU time, and a Python with
+# PyTorch, Triton and Matplotlib. The results, their table and their charts go to $(BENCH).
 NVCC ?= nvcc
 BENCH_ARCH ?= sm_90
 BENCH_PYTHON ?= python3
@@ -8,17 +9,30 @@ BENCH_TSV ?= $(BENCH)/results.tsv
 # The include folder of CCCL 3.2 or newer. If it is not given, micromamba fetches one.
 CCCL ?= $(BUILD)/cccl/include/cccl
 
-BENCH_SOURCES := $(wildcard tests/bench/*/*.cpp tests/bench/*/*.cu)
+BENCH_SOURCES := $(wildcard $(foreach part,harness peers workloads,$(addprefix tests/bench/$(part)/*.,cpp cu)))
 BENCH_OBJECTS := $(BENCH_SOURCES:%=$(BUILD)/%.o)
 BENCH_FLAGS := -std=c++17 -O2 -arch=$(BENCH_ARCH) --extended-lambda -I. -I$(CCCL) -Xcompiler -Wall,-Wextra
 CUDA_LIBRARIES = $(abspath $(dir $(realpath $(shell command -v $(NVCC))))../lib64)
+BENCH_SCRIPT = PYTHONPATH=$(BUILD)/python $(BENCH_PYTHON) tests/bench
+BENCH_HOST_ROWS = $(BENCH_SCRIPT)/host_rows.py --build $(BUILD) --cccl $(CCCL) --nvcc $(NVCC)
 
-.PHONY: bench bench-check
+.PHONY: bench bench-host bench-check
 
-bench: $(BENCH)/bench all
-	$(BENCH)/bench --tsv $(BENCH_TSV)
+# Each part runs even if one before it failed; a target whose peer did not run counts as missed.
+bench: $(BENCH)/bench all python
+	@rm -f $(BENCH)/peers.tsv; status=0; set -x; \
+	$(BENCH_SCRIPT)/torch_peers.py $(BENCH)/peers.tsv || status=1; \
+	$< --peer-times $(BENCH)/peers.tsv --tsv $(BENCH_TSV) || status=1; \
+	$(BENCH_SCRIPT)/python_calls.py --tsv $(BENCH_TSV) || status=1; \
+	$(BENCH_HOST_ROWS) --tsv $(BENCH_TSV) || status=1; \
+	$(BENCH_SCRIPT)/report.py $(BENCH_TSV) --charts $(BENCH)/charts > $(BENCH)/results.md || status=1; \
+	exit $$status
 
-# Needs no GPU.
+# These two need no GPU.
+bench-host: all python | $(CCCL)
+	@mkdir -p $(BENCH); rm -f $(BENCH)/host.tsv
+	$(BENCH_HOST_ROWS) --tsv $(BENCH)/host.tsv
+
 bench-check: $(BENCH)/bench
 	$< --check-on-cpu
 

@@ -7,7 +7,7 @@
 
 namespace {
 
-constexpr unsigned SETUP_SECONDS = 120, KERNEL_SECONDS = 5;
+constexpr unsigned SETUP_SECONDS = 40, KERNEL_SECONDS = 5;
 constexpr double SLOW_CALL = 5e3, TIMING_BUDGET = 50e3; // microseconds
 
 void poison_outputs(const Row &row) {

@@ -1,0 +1,102 @@
+"""Prints the benchmark's TSVs as a Markdown table, and draws their charts."""
+
+import argparse
+import math
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import results
+from matplotlib.ticker import FuncFormatter, NullFormatter
+
+CHARTS = {
+    "segments": ("Sums of ragged segments, 2^26 f32", "mean segment length"),
+    "by_key": ("Sums by key, 2^26 i32 keys and f32 values", "mean run length"),
+    "rows": ("Sums of equal rows, 2^26 f32", "row length"),
+    "columns": ("Column sums, 2^26 f32", "row length"),
+    "softmax": ("Row softmax, 2^26 f32", "row length"),
+    "groups": ("Sums by index, 2^26 f32", "groups"),
+}
+POWER_LAWS = {"power": "power\nlaw", "power_up": "sorted\nup", "power_down": "sorted\ndown"}
+
+
+def number(cell):
+    return math.nan if cell == "-" else float(cell)
+
+
+def rounded(value):
+    if math.isnan(value):
+        return ""
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def times(row):
+    """Everyone's time on a row, by name."""
+    others = dict(peer.split("=") for peer in row["other_peers"].split(";") if peer != "-")
+    cells = {"RDSL": row["ours"], row["peer"]: row["peer_time"], **others}
+    return {name: float(cell) for name, cell in cells.items() if cell != "-"}
+
+
+def table_line(row):
+    peers = ", ".join(f"{name} {rounded(time)}" for name, time in times(row).items() if name != "RDSL")
+    ours = rounded(number(row["ours"])) + ("" if row["unit"] == "us" else " " + row["unit"])
+    verdict = "" if row["target"] == results.REPORTED_ONLY else "met"
+    if row["verdict"] == "missed":
+        verdict = "**missed**" + ("" if row["note"] == "-" else f" ({row['note']})")
+    cells = [row["workload"], row["size"], ours, peers, rounded(number(row["floor"])), row["target"], verdict]
+    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+
+
+def worth_a_line(row, rows):
+    """Of a workload's workspaces that are within their limits, the largest speaks for all."""
+    if not row["workload"].startswith("workspace_") or row["verdict"] == "missed":
+        return True
+    alike = [other for other in rows if (other["workload"], other["verdict"]) == (row["workload"], "met")]
+    return row is max(alike, key=lambda other: number(other["ours"]))
+
+
+def print_table(rows):
+    targets = [row for row in rows if row["target"] != results.REPORTED_ONLY]
+    met = sum(row["verdict"] == "met" for row in targets)
+    print(f"{met} of {len(targets)} targets are met. Times are in microseconds.\n")
+    print("| Workload | Size | RDSL | Peers | Floor | Target | |\n|---|---|--:|---|--:|---|---|")
+    for row in sorted(rows, key=lambda row: row["unit"] != "us"):
+        if worth_a_line(row, rows):
+            print(table_line(row))
+
+
+def draw(rows, title, axis, path):
+    figure, axes = plt.subplots(figsize=(8, 4), layout="constrained")
+    ordered = sum(row["size"] not in POWER_LAWS for row in rows)
+    for name in dict.fromkeys(name for row in rows for name in times(row)):
+        ratios = [times(row).get(name, math.nan) / number(row["floor"]) for row in rows]
+        (line,) = axes.plot(ratios[:ordered], "o-", label=name, linewidth=3 if name == "RDSL" else 1.5)
+        axes.plot(range(ordered, len(rows)), ratios[ordered:], "o", color=line.get_color())
+    axes.axhline(1, color="grey", linestyle="--", linewidth=1, label="floor")
+    axes.set(title=title, xlabel=axis, ylabel="time over floor (lower is better)", yscale="log")
+    axes.set_xticks(range(len(rows)), [POWER_LAWS.get(row["size"], row["size"]) for row in rows])
+    plain = FuncFormatter(lambda value, _: f"{value:g}")
+    axes.yaxis.set_major_formatter(plain)
+    axes.yaxis.set_minor_formatter(plain if axes.get_ylim()[1] < 10 else NullFormatter())
+    axes.grid(axis="y", alpha=0.3)
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    figure.savefig(path, metadata={"Date": None})
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tsv", nargs="+", help="a later file's row replaces an earlier one of the same name")
+    parser.add_argument("--charts", type=Path, help="the folder that gets an SVG for each shape")
+    options = parser.parse_args()
+    by_default = [row for path in options.tsv for row in results.read(path) if row["settings"] == "-"]
+    rows = list({(row["workload"], row["size"]): row for row in by_default}.values())
+    print_table(rows)
+    if options.charts:
+        options.charts.mkdir(parents=True, exist_ok=True)
+        plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "rdsl"})  # small, and the same each time
+        for workload, labels in CHARTS.items():
+            if shown := [row for row in rows if row["workload"] == workload and row["floor"] != "-"]:
+                draw(shown, *labels, options.charts / f"{workload}.svg")
+
+
+if __name__ == "__main__":
+    main()

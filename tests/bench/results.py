@@ -1,0 +1,44 @@
+"""The benchmark's TSV, as the C++ program writes it. A cell with nothing to say holds a dash."""
+
+import csv
+import statistics
+import time
+from pathlib import Path
+
+KERNELS = Path(__file__).parent / "kernels"
+COLUMNS = ["workload", "size", "ours", "peer", "peer_time", "floor"]
+COLUMNS += ["target", "unit", "other_peers", "settings", "note", "verdict"]
+REPORTED_ONLY = "reported only"
+
+
+def read(path):
+    with open(path, newline="") as file:
+        return list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
+
+
+def record(path, met, **cells):
+    """Prints a row, and adds it to the TSV at `path`, if there is one."""
+    cells["verdict"] = "met" if met else "missed"
+    values = [cells.get(column, "-") for column in COLUMNS]
+    texts = [f"{value:.3f}" if isinstance(value, float) else str(value) for value in values]
+    print("  ".join(text for text in texts if text != "-"), flush=True)
+    if path:
+        with open(path, "a") as file:
+            if file.tell() == 0:
+                print(*COLUMNS, sep="\t", file=file)
+            print(*texts, sep="\t", file=file)
+
+
+def microseconds(work):
+    start = time.perf_counter()
+    work()
+    return (time.perf_counter() - start) * 1e6
+
+
+def median_microseconds(work, repeats):
+    return statistics.median(microseconds(work) for _ in range(repeats))
+
+
+def require_close(got, expected, tolerance):
+    if not abs(got - expected) <= tolerance:
+        raise ValueError(f"wrong result: {got}, not {expected}")
