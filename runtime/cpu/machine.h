@@ -1,0 +1,166 @@
+/* The state of a launch. Whatever ends one early unwinds to cpu_run. */
+#ifndef RDSL_RUNTIME_CPU_MACHINE_H
+#define RDSL_RUNTIME_CPU_MACHINE_H
+
+#include <setjmp.h>
+
+#include "runtime/cpu/map.h"
+#include "runtime/cpu/program.h"
+#include "runtime/device.h"
+
+enum {
+    MULTIPROCESSORS = 4,
+    RESIDENT_BLOCKS = 2 * MULTIPROCESSORS,
+    MAX_WARPS = RESIDENT_BLOCKS * MAX_BLOCK_SIZE / WARP_SIZE,
+    MAX_SHARED_BYTES = 227 * 1024
+};
+
+/* For all of a device's allocations together, and again for the working memory of each launch. */
+#define MEMORY_LIMIT ((uint64_t)8 << 30)
+
+typedef enum PathState {
+    PATH_READY,
+    PATH_DEFERRED, /* it went round a loop in vain, so the warp's other paths come first */
+    PATH_WAITING   /* for other lanes to reach its instruction */
+} PathState;
+
+/* The lanes of a warp that are at one instruction. */
+typedef struct Path {
+    uint32_t pc;
+    LaneMask lanes;
+    PathState state;
+} Path;
+
+typedef struct Warp {
+    uint8_t *banks[2]; /* its registers, and the entry's constants */
+    uint8_t *local;
+    struct Block *block;
+    uint32_t first_thread;
+    LaneMask present, live; /* those that exist, and those that have not exited */
+    bool polled, worked;    /* since it last went round a loop */
+    const Instruction *last_poll;
+    uint64_t stuck_in_pass; /* the watchdog's */
+    unsigned path_count;
+    Path paths[WARP_SIZE];
+} Warp;
+
+typedef struct Block {
+    uint32_t index;
+    unsigned slot; /* among the resident blocks */
+    Warp *warps;
+    uint8_t *shared;
+    unsigned live_warps, arrived_warps;
+    const Instruction *barrier; /* that they arrived at */
+    bool any_true, any_false;   /* of their predicates */
+    uint64_t last_poll_turn;
+} Block;
+
+typedef enum Turn {
+    TURN_PAUSED,
+    TURN_RESTS,    /* it polled in vain */
+    TURN_COMPUTES, /* it used up its time */
+    TURN_ARRIVES,  /* at a block barrier */
+    TURN_EXITS
+} Turn;
+
+typedef struct Watchdog {
+    uint64_t progress_turn; /* the last in which global memory changed or a thread exited */
+    uint64_t work_turn;     /* the last that was more than polling */
+    uint64_t patience;      /* turns without progress before it looks */
+    uint64_t pass, clue_turn;
+    unsigned passes, samples;
+    const Warp *suspect;
+    uint64_t suspect_state;
+} Watchdog;
+
+typedef struct Queue {
+    Warp *warps[MAX_WARPS];
+    unsigned count;
+} Queue;
+
+/* One for each kernel handle, so that its storage serves every launch. */
+typedef struct Machine {
+    jmp_buf stopped;
+    rdsl_status status;
+    rdsl_error *error;
+    const Device *device;
+    const Launch *launch;
+    const Entry *entry;
+    struct Checker *checker; /* NULL unless checking */
+    uint64_t random;
+
+    uint8_t *storage, *parameters;
+    size_t storage_bytes;
+    Block blocks[RESIDENT_BLOCKS];
+    unsigned warps_per_block;
+    uint32_t started_blocks, finished_blocks;
+    uint32_t next_block, block_stride;
+    Queue ready, resting;
+    uint64_t turn;
+    Watchdog watchdog;
+} Machine;
+
+static inline Lanes *operand(const Warp *warp, const Instruction *instruction, int place) {
+    Operand at = instruction->operands[place];
+    return (Lanes *)(warp->banks[is_constant(at)] + (at & ~1u));
+}
+
+static inline LaneMask true_lanes(const Lanes *predicate) {
+#define FOUR_BITS(n) 1u << (n), 2u << (n), 4u << (n), 8u << (n)
+    static const LaneMask bits[] = {FOUR_BITS(0),  FOUR_BITS(4),  FOUR_BITS(8),  FOUR_BITS(12),
+                                    FOUR_BITS(16), FOUR_BITS(20), FOUR_BITS(24), FOUR_BITS(28)};
+#undef FOUR_BITS
+    LaneMask lanes = 0;
+    FOR_EVERY_LANE(lane) lanes |= bits[lane] & (0 - (predicate->pred[lane] & 1));
+    return lanes;
+}
+
+/* From 0 to below `bound`. */
+static inline uint32_t next_random(Machine *machine, uint32_t bound) {
+    machine->random += 0x9E3779B97F4A7C15u;
+    return (uint32_t)((scramble(machine->random) >> 32) * bound >> 32);
+}
+
+static inline void note_progress(Machine *machine) {
+    machine->watchdog.progress_turn = machine->watchdog.work_turn = machine->turn;
+}
+
+/* schedule.c */
+rdsl_status cpu_run(Machine *machine, CpuOptions options);
+void cpu_poison(void *memory, size_t bytes);
+
+/* warp.c */
+Turn cpu_take_turn(Machine *machine, Warp *warp);
+
+/* memory.c */
+void cpu_load(Machine *machine, Warp *warp, const Instruction *instruction, LaneMask lanes);
+void cpu_store(Machine *machine, Warp *warp, const Instruction *instruction, LaneMask lanes);
+void cpu_atomic(Machine *machine, Warp *warp, const Instruction *instruction, LaneMask lanes);
+void cpu_note_poll(Machine *machine, Warp *warp, const Instruction *instruction);
+/* The new value of an atomic or a reduction, but for compare-and-swap. */
+uint64_t cpu_combine(const Instruction *instruction, uint64_t a, uint64_t b);
+/* The region that holds the bytes, or NULL. */
+const Region *cpu_region_of(const Launch *launch, uint64_t address, size_t bytes);
+
+/* collectives.c: gives the lanes that could go on, as all that they name had arrived. */
+LaneMask cpu_collective(Machine *machine, Warp *warp, const Instruction *instruction, LaneMask arrived);
+void cpu_arrive_at_barrier(Machine *machine, Warp *warp, const Instruction *instruction);
+void cpu_leave_barrier(Machine *machine, Block *block);
+
+/* watchdog.c: called after each turn. */
+void cpu_watch(Machine *machine, Warp *warp, Turn turn);
+
+/* report.c */
+typedef struct Phrase {
+    char text[640];
+} Phrase;
+
+/* "path:line:column", or the line of the PTX for generated code. */
+Phrase cpu_place(const Machine *machine, const Instruction *instruction);
+Phrase cpu_thread_name(uint32_t block, uint32_t thread);
+Phrase cpu_memory_name(const Machine *machine, Space space, uint64_t address);
+/* Ends the launch with the status of an error that has been filled in. */
+_Noreturn void cpu_stop(Machine *machine, rdsl_status status);
+void cpu_require_memory(Machine *machine, uint64_t bytes);
+
+#endif

@@ -1,0 +1,189 @@
+/* Gives one warp a turn.
+ *
+ * Lanes that have parted form paths. The one at the lowest instruction runs, which is what brings
+ * them together again; one that spins steps aside, as the lane that it waits for may be further on. */
+#include <string.h>
+
+#include "runtime/cpu/check.h"
+#include "runtime/cpu/machine.h"
+#include "runtime/error.h"
+
+enum {
+    ROUNDS_PER_TURN = 256,
+    PAUSE_ODDS = 8 /* one in so many strong accesses ends the turn */
+};
+
+static void add_path(Warp *warp, uint32_t pc, LaneMask lanes, PathState state) {
+    if (lanes == 0) return;
+    for (Path *path = warp->paths; path < warp->paths + warp->path_count; path++) {
+        if (path->pc != pc) continue;
+        path->lanes |= lanes;
+        if (path->state != PATH_DEFERRED) path->state = state;
+        return;
+    }
+    warp->paths[warp->path_count++] = (Path){pc, lanes, state};
+}
+
+static bool take_lowest_path(Warp *warp, Path *taken) {
+    Path *lowest = NULL;
+    for (Path *path = warp->paths; path < warp->paths + warp->path_count; path++)
+        if (path->state == PATH_READY && (!lowest || path->pc < lowest->pc)) lowest = path;
+    if (!lowest) return false;
+    *taken = *lowest;
+    *lowest = warp->paths[--warp->path_count];
+    return true;
+}
+
+static uint32_t next_meeting(const Warp *warp, uint32_t pc) {
+    uint32_t meeting = UINT32_MAX;
+    for (const Path *path = warp->paths; path < warp->paths + warp->path_count; path++)
+        if (path->pc > pc && path->pc < meeting) meeting = path->pc;
+    return meeting;
+}
+
+static bool wake_paths(Warp *warp, PathState state) {
+    bool woke = false;
+    for (Path *path = warp->paths; path < warp->paths + warp->path_count; path++) {
+        if (path->state != state) continue;
+        path->state = PATH_READY;
+        woke = true;
+    }
+    return woke;
+}
+
+/* Every path waits, so the first needs lanes of another. */
+static _Noreturn void stop_divided(Machine *machine, const Warp *warp) {
+    const Path *path = &warp->paths[0], *other = &warp->paths[warp->path_count - 1];
+    const Instruction *code = machine->entry->code;
+    cpu_stop(machine,
+             rdsl_fail(machine->error, RDSL_CHECK_FAILED,
+                       "%s: deadlock: %s waits for lanes of its warp that never come\n"
+                       "%s: note: thread %u waits here",
+                       cpu_place(machine, &code[path->pc]).text,
+                       cpu_thread_name(warp->block->index, warp->first_thread + first_lane(path->lanes)).text,
+                       cpu_place(machine, &code[other->pc]).text,
+                       warp->first_thread + first_lane(other->lanes)));
+}
+
+static void compute_aside(const Warp *warp, const Instruction *instruction, LaneMask lanes) {
+    _Alignas(64) Lanes result;
+    Lanes *d = operand(warp, instruction, 0);
+    instruction->compute(&result, operand(warp, instruction, 1), operand(warp, instruction, 2),
+                         operand(warp, instruction, 3), lanes);
+    if (lanes == warp->live && instruction->wide)
+        memcpy(d, &result, register_bytes(true));
+    else if (lanes == warp->live)
+        memcpy(d, &result, register_bytes(false));
+    else if (instruction->wide)
+        FOR_LANES(lane, lanes) d->u64[lane] = result.u64[lane];
+    else
+        FOR_LANES(lane, lanes) d->u32[lane] = result.u32[lane];
+}
+
+static inline void compute(const Warp *warp, const Instruction *instruction, LaneMask lanes) {
+    if (lanes != warp->live || instruction->in_place)
+        compute_aside(warp, instruction, lanes);
+    else
+        instruction->compute(operand(warp, instruction, 0), operand(warp, instruction, 1),
+                             operand(warp, instruction, 2), operand(warp, instruction, 3), lanes);
+}
+
+typedef struct Run {
+    Machine *machine;
+    Warp *warp;
+    unsigned rounds; /* of loops, in this turn */
+    bool spun, ended;
+    Turn turn;
+} Run;
+
+static void end_turn(Run *run, Turn turn) {
+    run->ended = true;
+    run->turn = turn;
+}
+
+static PathState go_round(Run *run) {
+    Warp *warp = run->warp;
+    bool in_vain = warp->polled && !warp->worked;
+    warp->polled = warp->worked = false;
+    run->spun |= in_vain;
+    return in_vain || ++run->rounds >= ROUNDS_PER_TURN ? PATH_DEFERRED : PATH_READY;
+}
+
+static void exit_lanes(Run *run, LaneMask lanes) {
+    run->warp->live &= ~lanes;
+    note_progress(run->machine);
+    wake_paths(run->warp, PATH_WAITING); /* they no longer wait for these */
+    if (run->warp->live == 0) end_turn(run, TURN_EXITS);
+}
+
+/* Performs an instruction other than a computation. True if the path goes straight on; otherwise
+ * the lanes that performed it have been put where they belong. */
+static bool perform(Run *run, const Instruction *instruction, uint32_t pc, LaneMask lanes) {
+    Machine *machine = run->machine;
+    Warp *warp = run->warp;
+    LaneMask going_on = lanes;
+    switch ((Kind)instruction->kind) {
+    case KIND_BRANCH:
+        add_path(warp, instruction->target, lanes, instruction->target <= pc ? go_round(run) : PATH_READY);
+        return false;
+    case KIND_EXIT: exit_lanes(run, lanes); return false;
+    case KIND_LOAD: cpu_load(machine, warp, instruction, lanes); break;
+    case KIND_STORE: cpu_store(machine, warp, instruction, lanes); break;
+    case KIND_ATOMIC: cpu_atomic(machine, warp, instruction, lanes); break;
+    case KIND_SHUFFLE:
+    case KIND_VOTE:
+    case KIND_REDUCE:
+    case KIND_WARP_BARRIER: going_on = cpu_collective(machine, warp, instruction, lanes); break;
+    case KIND_BARRIER:
+        going_on = lanes == warp->live ? lanes : 0;
+        if (going_on) cpu_arrive_at_barrier(machine, warp, instruction);
+        if (going_on) end_turn(run, TURN_ARRIVES);
+        break;
+    case KIND_FENCE:
+        if (machine->checker) cpu_check_fence(machine, warp, lanes);
+        return true;
+    case KIND_ITERATION:
+        if (machine->checker) cpu_check_iteration(machine, warp, instruction, lanes);
+        return true;
+    case KIND_SLEEP: cpu_note_poll(machine, warp, instruction); return true;
+    case KIND_PREFETCH:
+    case KIND_COMPUTE: return true;
+    }
+    if (instruction->order != ORDER_WEAK && next_random(machine, PAUSE_ODDS) == 0) end_turn(run, TURN_PAUSED);
+    if (going_on == lanes && !run->ended) return true;
+    add_path(warp, pc, lanes & ~going_on, PATH_WAITING);
+    add_path(warp, pc + 1, going_on, PATH_READY);
+    return false;
+}
+
+/* Runs a path until it jumps, parts, waits or meets another. */
+static void run_path(Run *run, Path path) {
+    Warp *warp = run->warp;
+    const Instruction *instruction = &run->machine->entry->code[path.pc];
+    for (uint32_t meeting = next_meeting(warp, path.pc); path.pc < meeting; path.pc++, instruction++) {
+        LaneMask lanes = path.lanes;
+        if (instruction->guard != GUARD_NONE) {
+            LaneMask chosen = true_lanes(operand(warp, instruction, AT_GUARD));
+            lanes &= instruction->guard == GUARD_IF ? chosen : ~chosen;
+            if (lanes == 0) continue;
+        }
+        if (instruction->kind == KIND_COMPUTE) {
+            compute(warp, instruction, lanes);
+        } else if (!perform(run, instruction, path.pc, lanes)) {
+            add_path(warp, path.pc + 1, path.lanes & ~lanes, PATH_READY);
+            return;
+        }
+    }
+    add_path(warp, path.pc, path.lanes, PATH_READY);
+}
+
+Turn cpu_take_turn(Machine *machine, Warp *warp) {
+    Run run = {.machine = machine, .warp = warp};
+    Path path;
+    while (take_lowest_path(warp, &path)) {
+        run_path(&run, path);
+        if (run.ended) return run.turn;
+    }
+    if (!wake_paths(warp, PATH_DEFERRED)) stop_divided(machine, warp);
+    return run.spun ? TURN_RESTS : TURN_COMPUTES;
+}
