@@ -16,7 +16,15 @@ format: $(VENV)/ready
 lint-tidy: $(patsubst %,tidy/%,$(wildcard $(addsuffix /*.c,grammar intrinsics compiler compiler/* runtime \
 	runtime/* tests/* tests/*/* samples/embed samples/embed/*)))
 
-# Programs that embed RDSL include its headers by their installed names.
+# Programs that embed RDSL include its headers by their installed names, and a header that rdslc writes.
+EMBEDDERS := tidy/samples/embed/normalize.c tidy/tests/processes/worker.c
+$(EMBEDDERS): TIDY_FLAGS = -Iruntime -isystem $(BUILD)/$(*D) $(patsubst -I%,-isystem %,$(shell pkg-config --cflags mpi-c))
+$(EMBEDDERS): $(BUILD)/samples/embed/stats.h $(BUILD)/tests/processes/joined.h
+
+$(BUILD)/%.h: %.rdsl $(BUILD)/rdslc
+	@mkdir -p $(@D)
+	$(BUILD)/rdslc $< --emit header -o $@
+
 tidy/%: $(GENERATED_HEADERS)
 	@clang-tidy --quiet $* -- $(LANGUAGE) $(TIDY_FLAGS) -fno-caret-diagnostics
 

@@ -120,7 +120,7 @@ def run(job: Job, options: argparse.Namespace) -> tuple[Counter[str], str]:
         status, output = 1, str(error)
     counts = count_results(output)
     all_skipped = status == 5 and counts["skipped"]  # pytest's status when it collected nothing
-    if (status and not all_skipped) or not counts.total():
+    if (status and not all_skipped) or not counts:
         counts["failed"] = max(counts["failed"], 1)
     details = [line for line in output.splitlines() if counts["failed"] or line.startswith("SKIPPED ")]
     verdict = "FAIL" if counts["failed"] else "ok"

@@ -22,7 +22,9 @@ static void check(cudaError_t status) {
     if (status != cudaSuccess) fail(cudaGetErrorString(status));
 }
 
-__global__ void add_one(float *x) { x[blockIdx.x * blockDim.x + threadIdx.x] += 1; }
+__global__ void add_one(float *x) {
+    x[blockIdx.x * blockDim.x + threadIdx.x] += 1;
+}
 
 int main() {
     constexpr int count = 1 << 16, block = 256;

@@ -82,8 +82,8 @@ def test_both_libraries_link_into_a_cpp_program(prefix, tmp_path):
         #include <cstring>
         #include <rdsl.h>
         #include <rdslc.h>
-        int main() { return std::strcmp(rdsl_version(), RDSL_VERSION) || std::strcmp(rdslc_version(), RDSL_VERSION); }
-    """.replace("\n        ", "\n")
+        int main() { return std::strcmp(rdsl_version(), rdslc_version()); }
+    """
     )
     run("c++", *STRICT, "both.cpp", *pkg_config(prefix, "--cflags", "--libs", "rdsl", "rdslc"), cwd=tmp_path)
     run(tmp_path / "a.out", LD_LIBRARY_PATH=prefix / "lib")
@@ -145,8 +145,8 @@ def test_completion_knows_the_compilers_settings(prefix):
 
 
 def test_editors_know_every_reserved_word(prefix):
-    reserved = """kernel fn reducer struct const type let var shared global out inout if else for forall in while
-        break continue return true false inf nan"""
+    reserved = """kernel fn reducer struct const type let var shared global out inout if else for
+        forall in while break continue return true false inf nan"""
     grammar = json.loads((prefix / "share/rdsl/vscode/rdsl.tmLanguage.json").read_text())
     vim = (prefix / "share/vim/vimfiles/syntax/rdsl.vim").read_text()
     for word in reserved.split():

@@ -4,15 +4,23 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/rdsl.h"
+
 enum { TIME_LIMIT_SECONDS = 300 };
 
 int run_suite(Suite *suite) {
     SRunner *runner = srunner_create(suite);
-    /* Starting CUDA in a new process for each test would take longer than the tests. */
-    if (testing_on_gpu()) srunner_set_fork_status(runner, CK_NOFORK);
+    /* Starting CUDA again for each test would take longer than the tests: keep one process and one context.
+     */
+    rdsl_context *kept = NULL;
+    if (testing_on_gpu()) {
+        srunner_set_fork_status(runner, CK_NOFORK);
+        (void)rdsl_context_create(test_device(), &kept, NULL);
+    }
     srunner_run_all(runner, CK_ENV);
     int failures = srunner_ntests_failed(runner);
     srunner_free(runner);
+    rdsl_context_free(kept);
     return failures ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
@@ -28,7 +36,9 @@ const char *test_device(void) {
     return device && *device ? device : "cpu";
 }
 
-bool testing_on_gpu(void) { return strncmp(test_device(), "cuda", strlen("cuda")) == 0; }
+bool testing_on_gpu(void) {
+    return strncmp(test_device(), "cuda", strlen("cuda")) == 0;
+}
 
 void report_skip(const char *test, const char *reason) {
     printf("SKIPPED %s: %s\n", test, reason);

@@ -12,7 +12,7 @@ from ._signature import Shape
 
 
 def free_with(owner: object, free: Any, *arguments: int) -> Any:
-    finalizer = weakref.finalize(owner, free, *arguments)
+    finalizer: Any = weakref.finalize(owner, free, *arguments)
     # At exit other threads may still be launching, and the driver may already be gone.
     finalizer.atexit = False
     return finalizer

@@ -57,7 +57,9 @@ class Handle:
         """Takes all but the arrays' addresses, and gives the shapes of the outputs to allocate."""
         for at, param in binding.values:
             store(self._values, self._offsets[param.index], values[at], param.layout, param.name)
-        integers = binding.integers and [size_value(values[at], name) for at, name in binding.integers]
+        integers = (
+            [size_value(values[at], name) for at, name in binding.integers] if binding.integers else None
+        )
         wanted = (binding, shapes, integers)
         if wanted != self._prepared_for:
             self._prepared_for = None
@@ -74,7 +76,7 @@ class Handle:
             lengths = self._lengths[param.index]
             if len(shape) != len(lengths):
                 raise ValueError(f"'{param.name}' has the shape {tuple(shape)}, which does not fit {param}")
-            lengths[:] = shape
+            lengths[:] = list(shape)
             self.args[param.index].shape = addressof(lengths)
         for slot, (at, name) in enumerate(binding.sizes):
             size = size_value(values[at], name)

@@ -3,6 +3,7 @@
 import importlib
 import sys
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -212,8 +213,7 @@ def _adapter(module_name: str) -> Library:
     return (PyTorch if module_name == "torch" else CuPy)(sys.modules[module_name])
 
 
-@cache
-def library_of(kind: type) -> Library | None:
+def _find_library(kind: type) -> Library | None:
     """The library whose arrays have this type."""
     if issubclass(kind, np.ndarray):
         return NUMPY
@@ -221,3 +221,6 @@ def library_of(kind: type) -> Library | None:
         if issubclass(kind, getattr(sys.modules.get(module_name), class_name, ())):
             return _adapter(module_name)
     return None
+
+
+library_of: Callable[[type], Library | None] = cache(_find_library)

@@ -35,7 +35,7 @@ def _connect(comm: Any) -> tuple[int, int, Gather]:
 
 
 def _bytes_at(address: int, count: int) -> Any:
-    return np.frombuffer((c_uint8 * count).from_address(address), np.uint8)
+    return np.asarray((c_uint8 * count).from_address(address))
 
 
 class Processes:

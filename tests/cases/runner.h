@@ -1,0 +1,11 @@
+/* Each function gives what went wrong with a case, to be freed, or NULL if nothing did. */
+#ifndef TESTS_CASES_RUNNER_H
+#define TESTS_CASES_RUNNER_H
+
+/* Compiles the file and makes its runs. */
+char *case_failure(const char *path);
+
+/* Has ptxas assemble the file for one architecture, unless the file expects errors. */
+char *assembly_failure(const char *path, const char *architecture);
+
+#endif

@@ -1,0 +1,25 @@
+/* One kernel, from source text, on the device under test. Whatever goes wrong fails the test. */
+#ifndef TESTS_SUPPORT_FIXTURE_H
+#define TESTS_SUPPORT_FIXTURE_H
+
+#include "runtime/rdsl.h"
+
+enum { FIXTURE_MOST_ARGS = 16 };
+
+typedef struct Fixture {
+    rdsl_context *context;
+    rdsl_kernel *kernel;
+    rdsl_shape shapes[FIXTURE_MOST_ARGS]; /* of the last run */
+    size_t misalignment;                  /* items by which each array starts after an aligned address */
+} Fixture;
+
+/* `options` is NULL or a list with spaces between: settings as "block_size=33", defines as "-DT=f16". */
+Fixture fixture_open(const char *source, const char *options);
+void fixture_close(Fixture *fixture);
+
+/* Runs the kernel on host memory, with one pointer for each parameter. `sizes` has a value for each of the
+ * signature's sizes, in its order. Gives the launch's or the wait's status; `error` may be NULL. */
+rdsl_status fixture_try(Fixture *fixture, const int64_t *sizes, void *const *data, rdsl_error *error);
+void fixture_run(Fixture *fixture, const int64_t *sizes, void *const *data);
+
+#endif
