@@ -49,7 +49,8 @@ char *host_array_append(HostArray *array, Problem *problem) {
         array->data = data;
         array->room = room;
     }
-    return memset(host_array_item(array, array->count++), 0, array->layout->size);
+    char *item = host_array_item(array, array->count++);
+    return array->layout->type == RDSL_STRUCT ? memset(item, 0, array->layout->size) : item;
 }
 
 void host_array_free(HostArray *array) {

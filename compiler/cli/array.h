@@ -17,7 +17,8 @@ typedef struct HostArray {
 /* Makes zeroed room for the items of `shape`, unless it is past the limits. */
 bool host_array_allocate(HostArray *array, Problem *problem);
 
-/* Adds a zeroed item, for readers that learn the shape last. Gives NULL if there is no room. */
+/* Adds an item, with any padding zeroed, for readers that learn the shape last. Gives NULL if there is no
+ * room. */
 char *host_array_append(HostArray *array, Problem *problem);
 
 void host_array_free(HostArray *array);

@@ -13,6 +13,7 @@ static bool may_be_one_number(Slice word) {
         if (word.at[at] != ',' || at + 1 == word.length) continue;
         size_t digits = 0;
         while (at + 1 + digits < word.length && byte_is_digit(word.at[at + 1 + digits])) digits++;
+        if (!digits) return false;
         commas++;
         thousands += digits == 3;
     }
@@ -30,7 +31,11 @@ static bool read_line(Slice line, HostArray *array, Problem *problem) {
     while (!slice_take_token(&line, "#") && line.length) {
         Slice word = slice_take_word(&line, "#");
         if (!word.length) return cli_fail(problem, "the line holds a NUL byte");
-        if (array->rank < 2 && slice_has(word, ',') && may_be_one_number(word)) {
+        if (!slice_has(word, ',')) {
+            if (!read_number(word, array, problem)) return false;
+            continue;
+        }
+        if (array->rank < 2 && may_be_one_number(word)) {
             cli_fail(problem, "'%.*s' may be one number or several", SHOWN(word));
             return cli_hint(problem,
                             "put blanks between numbers and points in them, or name a column: FILE:1");

@@ -1,5 +1,5 @@
-/* libcsv reads every row that has a quote. The others are only cut at their separators, in place: libcsv
- * copies a byte at a time, which would make wide tables several times slower. */
+/* Plain rows are cut in place, as libcsv copies a byte at a time and would double the time of a large table.
+ * It reads the rest: rows with doubled, stray or padded quotes, and cells of several lines. */
 #include "compiler/cli/rows.h"
 
 #include <stdlib.h>
@@ -23,18 +23,24 @@ static inline void add_cell(RowReader *rows, Slice cell) {
     rows->cells[rows->count++] = cell;
 }
 
-static void cut_at_separators(RowReader *rows, Slice line) {
-    const char *start = line.at, *end = line.at + line.length, separator = rows->separator;
-    for (const char *at = start; at < end; at++) {
-        if (*at != separator) continue;
+/* Gives up unless each cell has no quote, or just one at each end. */
+static bool cut_plain_row(RowReader *rows, Slice line) {
+    const char *end = line.at + line.length, separator = rows->separator;
+    while (end > line.at && (end[-1] == '\n' || end[-1] == '\r')) end--;
+    for (const char *at = line.at;; at++) {
+        bool is_quoted = at < end && *at == '"';
+        const char *start = at += is_quoted, stop = is_quoted ? '"' : separator;
+        while (at < end && *at != stop && *at != '"') at++;
         add_cell(rows, (Slice){start, (size_t)(at - start)});
-        start = at + 1;
+        if (is_quoted && at++ == end) return false;
+        if (at == end || *at != separator) return at == end;
     }
-    add_cell(rows, (Slice){start, (size_t)(end - start)});
 }
 
 static void cut_at_blanks(RowReader *rows, Slice line) {
-    for (size_t at = 0, start = 0; at <= line.length; at++) {
+    Slice rest = line;
+    if (slice_take(&rest, "#")) slice_take_token(&rest, ""); /* the mark stays with the word after it */
+    for (size_t at = line.length - rest.length, start = 0; at <= line.length; at++) {
         if (at < line.length && !byte_is_blank(line.at[at])) continue;
         if (at > start) add_cell(rows, (Slice){line.at + start, at - start});
         start = at + 1;
@@ -58,12 +64,16 @@ static void on_row_end(int ending, void *user) {
     ((RowReader *)user)->row_ended = true;
 }
 
-/* A quoted cell may go on over several lines. */
+/* A stray quote, as in 5" nail, is text. But a cell that goes on over several lines must be well formed, or a
+ * missing quote would swallow rows. */
 static bool parse_quoted(RowReader *rows, Slice line) {
+    rows->count = rows->unquoted_length = 0;
     rows->row_ended = false;
+    csv_set_opts(&rows->parser, 0);
     do {
         if (csv_parse(&rows->parser, line.at, line.length, on_cell, on_row_end, rows) != line.length)
             return false;
+        csv_set_opts(&rows->parser, CSV_STRICT | CSV_STRICT_FINI);
     } while (!rows->row_ended && lines_next(&rows->lines, &line));
     if (!rows->row_ended && csv_fini(&rows->parser, on_cell, on_row_end, rows) != 0) return false;
     for (size_t i = 0, offset = 0; i < rows->count; offset += rows->cells[i++].length)
@@ -73,15 +83,13 @@ static bool parse_quoted(RowReader *rows, Slice line) {
 
 bool rows_next(RowReader *rows) {
     for (Slice line; !rows->is_malformed && lines_next(&rows->lines, &line);) {
-        rows->count = rows->unquoted_length = 0;
+        rows->count = 0;
         rows->line = rows->lines.number;
         if (rows->separator == ' ')
             cut_at_blanks(rows, line);
-        else if (!slice_has(line, '"'))
-            cut_at_separators(rows, line);
-        else if (!parse_quoted(rows, line))
-            rows->is_malformed = true;
-        if (!rows->is_malformed && rows_width(rows)) return true;
+        else
+            rows->is_malformed = !cut_plain_row(rows, line) && !parse_quoted(rows, line);
+        if (!rows->is_malformed && (rows_cell(rows, 0).length || rows_width(rows))) return true;
     }
     return false;
 }
@@ -94,7 +102,7 @@ size_t rows_width(const RowReader *rows) {
 
 void rows_open(RowReader *rows, Slice text, char separator) {
     *rows = (RowReader){.lines = lines_of(text), .separator = separator};
-    csv_init(&rows->parser, CSV_STRICT_FINI);
+    csv_init(&rows->parser, 0);
     csv_set_delim(&rows->parser, (unsigned char)separator);
     csv_set_blk_size(&rows->parser, 1 << 16);
 }

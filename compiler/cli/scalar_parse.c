@@ -22,45 +22,56 @@ static bool joins_digits(Slice text, size_t at) {
     return text.at[at] == '_' && at > 0 && at + 1 < text.length && byte_is_digit(text.at[at + 1]);
 }
 
-static bool take_digits(Slice *text, bool is_fraction, Decimal *decimal) {
-    size_t at = 0;
+/* For the digit that may fill the last of 64 bits, and those after it. */
+static inline void add_late_digit(Decimal *decimal, unsigned digit) {
+    if (decimal->digits == UINT64_MAX / 10 && digit <= UINT64_MAX % 10 && !decimal->is_truncated) {
+        decimal->digits = decimal->digits * 10 + digit;
+    } else {
+        decimal->is_truncated |= digit != 0;
+        decimal->exponent++;
+    }
+}
+
+/* Appends digits as if they came before the point, and counts them. */
+static inline int64_t take_digits(Slice *text, Decimal *decimal) {
+    size_t at = 0, skipped = 0;
     for (; at < text->length; at++) {
         unsigned digit = (unsigned)(text->at[at] - '0');
-        if (digit > 9) {
-            if (joins_digits(*text, at)) continue;
-            break;
-        }
-        if (decimal->digits < UINT64_MAX / 10 ||
-            (decimal->digits == UINT64_MAX / 10 && digit <= UINT64_MAX % 10 && !decimal->is_truncated)) {
+        if (digit <= 9 && decimal->digits < UINT64_MAX / 10)
             decimal->digits = decimal->digits * 10 + digit;
-            decimal->exponent -= is_fraction;
-        } else {
-            decimal->is_truncated |= digit != 0;
-            decimal->exponent += !is_fraction;
-        }
+        else if (digit <= 9)
+            add_late_digit(decimal, digit);
+        else if (joins_digits(*text, at))
+            skipped++;
+        else
+            break;
     }
     *text = slice_after(*text, at);
-    return at > 0;
+    return (int64_t)(at - skipped);
 }
 
-static bool take_sign(Slice *text) {
-    return !slice_take(text, "+") && slice_take(text, "-");
+/* Typeset text has a minus sign of its own. */
+static inline bool take_sign(Slice *text) {
+    return !slice_take(text, "+") && (slice_take(text, "-") || slice_take(text, "\xe2\x88\x92"));
 }
 
-static bool scan_decimal(Slice text, char point, Decimal *decimal) {
-    *decimal = (Decimal){.is_negative = take_sign(&text)};
-    bool has_digits = take_digits(&text, false, decimal);
+/* Inlined, so that the digits stay in registers. */
+__attribute__((always_inline)) static inline bool scan_decimal(Slice text, char point, Decimal *result) {
+    Decimal decimal = {.is_negative = take_sign(&text)};
+    int64_t whole = take_digits(&text, &decimal), fraction = 0;
     if (text.length && *text.at == point) {
         text = slice_after(text, 1);
-        has_digits |= take_digits(&text, true, decimal);
+        fraction = take_digits(&text, &decimal);
     }
-    if (has_digits && (slice_take(&text, "e") || slice_take(&text, "E"))) {
+    if (slice_take(&text, "e") || slice_take(&text, "E")) {
         Decimal power = {.is_negative = take_sign(&text)};
-        if (!take_digits(&text, false, &power)) return false;
+        if (!take_digits(&text, &power)) return false;
         int64_t exponent = power.digits < LARGEST_EXPONENT ? (int64_t)power.digits : LARGEST_EXPONENT;
-        decimal->exponent += power.is_negative ? -exponent : exponent;
+        decimal.exponent += power.is_negative ? -exponent : exponent;
     }
-    return has_digits && !text.length;
+    decimal.exponent -= fraction;
+    *result = decimal;
+    return whole + fraction > 0 && !text.length;
 }
 
 static bool scan_hexadecimal(Slice text, Scalar *value) {
@@ -101,8 +112,15 @@ static bool store_whole(rdsl_type type, Decimal decimal, void *to) {
 static double read_with_libc(Slice text, int rounding) {
     char small[64], *copy = text.length < sizeof small ? small : cli_allocate(text.length + 1, 1),
                     *end = copy;
-    for (size_t at = 0; at < text.length; at++)
-        if (text.at[at] != '_') *end++ = text.at[at] == ',' ? '.' : text.at[at];
+    while (text.length) {
+        if (take_sign(&text)) *end++ = '-';
+        size_t at = 0;
+        for (bool ends_part = false; !ends_part && at < text.length; at++) {
+            if (text.at[at] != '_') *end++ = text.at[at] == ',' ? '.' : text.at[at];
+            ends_part = text.at[at] == 'e' || text.at[at] == 'E';
+        }
+        text = slice_after(text, at);
+    }
     *end = '\0';
     if (rounding != FE_TONEAREST) fesetround(rounding);
     double value = strtod(copy, NULL);
@@ -133,12 +151,16 @@ static double rounded_to(rdsl_type type, double value) {
 static bool is_halfway(rdsl_type type, double value) {
     uint64_t bits;
     memcpy(&bits, &value, sizeof bits);
-    if (type == RDSL_F64 || bits << 36) return false; /* more bits than any tie of a narrower type has */
+    if (bits << 36) return false; /* more bits than any tie of a narrower type has */
     return rounded_to(type, value * (1 - 0x1p-50)) != rounded_to(type, value * (1 + 0x1p-50));
 }
 
 static bool store_nearest(rdsl_type type, Decimal decimal, Slice text, void *to) {
     double value = nearest_double(decimal, text);
+    if (type == RDSL_F64) {
+        memcpy(to, &value, sizeof value);
+        return isfinite(value);
+    }
     if (is_halfway(type, value)) { /* perhaps only through the first rounding: step back towards the text */
         double below = read_with_libc(text, FE_DOWNWARD);
         value = below != value ? below : read_with_libc(text, FE_UPWARD);

@@ -50,12 +50,13 @@ static inline bool slice_take(Slice *s, const char *prefix) {
     return true;
 }
 
-/* Moves up to the first blank, NUL or byte of `stops`, and gives what it passed. */
+/* Moves up to the first blank, NUL or byte of `stops` (no digits), and gives what it passed. */
 static inline Slice slice_take_word(Slice *s, const char *stops) {
     Slice word = {s->at, 0};
-    while (word.length < s->length && !byte_is_blank(s->at[word.length]) &&
-           !strchr(stops, s->at[word.length]))
-        word.length++;
+    for (; word.length < s->length; word.length++) {
+        char c = s->at[word.length];
+        if (!byte_is_digit(c) && (byte_is_blank(c) || strchr(stops, c))) break;
+    }
     *s = slice_after(*s, word.length);
     return word;
 }
@@ -68,6 +69,7 @@ static inline bool slice_take_token(Slice *s, const char *prefix) {
 
 /* Drops the blanks at both ends, and the no-break spaces that spreadsheets leave there. */
 static inline Slice slice_trimmed(Slice s) {
+    if (s.length && (signed char)s.at[0] > ' ' && (signed char)s.at[s.length - 1] > ' ') return s;
     for (;;) {
         if (s.length && byte_is_blank(*s.at))
             s = slice_after(s, 1);

@@ -1,9 +1,12 @@
 /* Reads one column of a table, all of them as a matrix, or one for each field of a struct. */
+#include <math.h>
 #include <stdlib.h>
 
 #include "compiler/cli/formats.h"
 #include "compiler/cli/scalar.h"
 #include "compiler/cli/table_layout.h"
+
+enum { LONGEST_TAIL = 1 << 14 }; /* the bytes of empty rows and comments after a row of totals */
 
 typedef struct Column {
     size_t index; /* in the row */
@@ -152,25 +155,26 @@ static bool read_with_other_mark(Table *table, Slice cell, rdsl_type type, char 
     return true;
 }
 
-static bool read_cell(Table *table, const Column *column, char *to) {
-    Slice cell = rows_cell(&table->rows, column->index);
-    Marks *marks = &table->marks;
+static bool read_missing(const Table *table, const Column *column, Slice cell, char *to) {
     if (column->index >= table->rows.count)
         return cli_fail(table->problem, "the row '%.*s' ends before column %zu",
                         SHOWN(rows_cell(&table->rows, 0)), column->index + 1);
-    if (table_cell_is_missing(cell)) {
-        if (scalar_is_float(column->type))
-            return scalar_parse(column->type, slice_of("nan"), '.', to, table->problem);
-        cli_fail(table->problem, "column %zu is %s, and %s has no value for that", column->index + 1,
-                 cell.length ? "NA" : "empty", rdsl_type_layout(column->type)->name);
-        return cli_hint(table->problem, "a float type would read it as NaN");
-    }
-    if (slice_has(cell, marks->other)) {
-        if (!read_with_other_mark(table, cell, column->type, to)) return false;
-    } else {
-        if (!scalar_parse(column->type, cell, marks->usual, to, table->problem)) return false;
-        marks->saw_usual = marks->saw_usual || slice_has(cell, marks->usual);
-    }
+    if (scalar_store(column->type, (Scalar){.is_float = true, .real = NAN}, to)) return true;
+    cli_fail(table->problem, "column %zu is %s, and %s has no value for that", column->index + 1,
+             cell.length ? "NA" : "empty", rdsl_type_layout(column->type)->name);
+    return cli_hint(table->problem, "a float type would read it as NaN");
+}
+
+static bool read_cell(Table *table, const Column *column, char *to) {
+    Slice cell = rows_cell(&table->rows, column->index);
+    Marks *marks = &table->marks;
+    if (table_cell_is_missing(cell)) return read_missing(table, column, cell, to);
+    const char *mark = cell.at, *last = cell.at + cell.length - 1;
+    while (mark < last && *mark != '.' && *mark != ',') mark++;
+    marks->saw_usual |= *mark == marks->usual;
+    if (*mark == marks->other ? !read_with_other_mark(table, cell, column->type, to)
+                              : !scalar_parse(column->type, cell, marks->usual, to, table->problem))
+        return false;
     return !(marks->saw_usual && marks->other_is_decimal) ||
            cli_fail(table->problem, "'%.*s' has another decimal mark than the numbers before it",
                     SHOWN(cell));
@@ -182,7 +186,9 @@ static bool check_width(Table *table) {
     if (rows->count <= table->widest_row || rows_width(rows) <= table->widest_row) return true;
     if (rows->separator == ' ' && table->column_count == 1 && !table->is_by_name) return true;
     cli_fail(table->problem, "this row has %zu cells, but the %s has %zu", rows_width(rows),
-             table->is_by_name ? "header" : "usual row", table->widest_row);
+             table->is_by_name || table->widest_row == 1 ? "header" : "usual row", table->widest_row);
+    if (table->widest_row == 1 && rows->separator == ',')
+        return cli_hint(table->problem, "a decimal comma needs semicolons between the columns: write 1.5");
     return cli_hint(table->problem, "put quotes round a cell that holds '%c'%s", rows->separator,
                     table->is_by_name ? "; or, if the header lacks a name, give the column's number" : "");
 }
@@ -197,24 +203,51 @@ static bool read_row(Table *table) {
     return true;
 }
 
-static bool read_rows(Table *table) {
-    RowReader *rows = &table->rows;
-    int64_t count = 0;
-    if (!table->is_by_name && table->widest_row < table->layout.widest)
-        table->widest_row = table->layout.widest;
-    while (rows_next(rows)) {
-        if (rows->line < table->layout.data_line || table_row_is_comment(rows, table->layout.width)) continue;
-        if (!read_row(table)) return cli_at_line(table->problem, rows->line);
-        count++;
+static bool is_labelled_total(const RowReader *rows) {
+    Slice label = rows_cell(rows, 0);
+    if (label.length && label.at[label.length - 1] == ':') label.length--;
+    return slice_spells(label, "total") || slice_spells(label, "totals") ||
+           slice_spells(label, "grand total") || slice_spells(label, "sum");
+}
+
+/* A spreadsheet's row of totals would double a sum. The label alone proves nothing, as it may be a name. */
+static bool check_last_row(const Table *table, int64_t line) {
+    const HostArray *array = table->array;
+    double sum = 0, size = 0, last = 0;
+    for (size_t i = 0; i < array->count; i++) {
+        if (!isnan(last)) sum += last, size += fabs(last);
+        Scalar item = scalar_load(table->columns->type, host_array_item(array, i) + table->columns->offset);
+        last = item.is_float ? item.real : (item.is_negative ? -1 : 1) * (double)item.magnitude;
     }
-    table->array->shape[0] = count;
-    if (table->column_count) table->array->shape[1] = (int64_t)table->column_count;
+    if (array->count < 3 || !(fabs(last - sum) <= 1e-3 * size)) return true;
+    cli_fail(table->problem, "this row is a total of the rows above it, which would then count twice");
+    cli_hint(table->problem, "delete the row, or give it another label if it is data");
+    return cli_at_line(table->problem, line);
+}
+
+static bool check_marks(const Table *table) {
     if (!table->marks.doubtful_line || table->marks.other_is_decimal) return true;
     cli_fail(table->problem, "in '%s', '%c' may mark decimals or group thousands", table->marks.doubtful,
              table->marks.other);
     cli_hint(table->problem, "with this separator, write decimals with '%c' and do not group thousands",
              table->marks.usual);
     return cli_at_line(table->problem, table->marks.doubtful_line);
+}
+
+static bool read_rows(Table *table) {
+    RowReader *rows = &table->rows;
+    int64_t count = 0, total_line = 0;
+    if (!table->is_by_name && table->widest_row < table->layout.widest)
+        table->widest_row = table->layout.widest;
+    while (rows_next(rows)) {
+        if (rows->line < table->layout.data_line || table_row_is_comment(rows, table->layout.width)) continue;
+        if (!read_row(table)) return cli_at_line(table->problem, rows->line);
+        count++;
+        total_line = rows->lines.rest.length < LONGEST_TAIL && is_labelled_total(rows) ? rows->line : 0;
+    }
+    table->array->shape[0] = count;
+    if (table->column_count) table->array->shape[1] = (int64_t)table->column_count;
+    return check_marks(table) && (!total_line || check_last_row(table, total_line));
 }
 
 static TableLayout find_layout(Slice text, TableRequest request, const rdsl_layout *item) {
@@ -240,6 +273,9 @@ static bool check_request(TableRequest request, const HostArray *array, Problem 
 
 bool table_read(Slice text, TableRequest request, HostArray *array, Problem *problem) {
     if (!check_request(request, array, problem)) return false;
+    if (!slice_trimmed(text).length) return cli_fail(problem, "the file is empty, with not even a header");
+    if (slice_starts_with(text, "%%MatrixMarket"))
+        return cli_fail(problem, "a Matrix Market file is not a table: its first numbers are sizes");
     Table table = {.layout = find_layout(text, request, array->layout), .array = array, .problem = problem};
     table.marks = table.layout.separator == ';' ? (Marks){.usual = ',', .other = '.'}
                                                 : (Marks){.usual = '.', .other = ','};

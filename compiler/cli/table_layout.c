@@ -10,7 +10,7 @@ enum { SAMPLED_ROWS = 400, SAMPLED_BYTES = 1 << 20 };
 typedef struct RowFacts {
     int64_t line;
     size_t cells, width, filled, numbers, years;
-    bool is_comment, holds_name;
+    bool is_comment, holds_name, has_point;
     bool starts_empty; /* as the header does above a data frame's index */
     bool has_label;    /* in the column that matters */
 } RowFacts;
@@ -24,10 +24,6 @@ typedef struct Sample {
     size_t weight; /* how well the separator explains the rows */
     bool holds_name;
 } Sample;
-
-bool table_cell_is_missing(Slice cell) {
-    return !cell.length || slice_spells(cell, "NA");
-}
 
 bool table_row_is_comment(const RowReader *rows, size_t width) {
     Slice first = rows_cell(rows, 0);
@@ -78,6 +74,7 @@ static RowFacts facts_of(const RowReader *rows, const char *name, size_t column)
         facts.filled += cell.length > 0;
         facts.numbers += is_number;
         facts.years += is_year(cell);
+        facts.has_point |= slice_has(cell, '.');
         facts.holds_name |= name && table_heading_is(table_heading(rows, i), name);
         facts.has_label |= (!column || i + 1 == column) && !is_number && !table_cell_is_missing(cell);
     }
@@ -148,7 +145,8 @@ static const RowFacts *find_named_header(const Sample *sample) {
 }
 
 static bool is_title(const RowFacts *row, size_t width) {
-    return row->is_comment || (row->filled == 1 && !row->numbers && !row->starts_empty && width > 1);
+    bool is_lone_text = row->filled == 1 && !row->numbers && !row->starts_empty;
+    return row->is_comment || (is_lone_text && (row->cells < width || width > 2));
 }
 
 /* Years may head columns, if the row below has more numbers. */
@@ -159,6 +157,11 @@ static bool is_labels(const Sample *sample, const RowFacts *row) {
     return row->has_label;
 }
 
+static bool is_set_apart_from_labels(const Sample *sample, const RowFacts *row) {
+    return row + 1 < sample->rows + sample->count && row[1].line > row->line + 1 && !row[1].numbers &&
+           row[1].has_label;
+}
+
 /* The first row of labels as wide as the data; or a later one, where an empty line sets the first apart. */
 static const RowFacts *guess_header(const Sample *sample) {
     const RowFacts *header = NULL;
@@ -166,11 +169,20 @@ static const RowFacts *guess_header(const Sample *sample) {
         if (is_title(row, sample->width) || row->width + 1 < sample->width) continue;
         if (is_labels(sample, row)) {
             if (!header || row->line > header->line + 1 || row->filled > header->filled) header = row;
-        } else if (header || row->width >= sample->width) {
+        } else if (header || (row->width >= sample->width && !is_set_apart_from_labels(sample, row))) {
             break;
         }
     }
     return header;
+}
+
+/* One label right above rows such as 1,5: the commas may be decimal, so two cells are one too many. */
+static bool may_be_one_column(const Sample *sample, const RowFacts *first_data) {
+    if (sample->separator != ',' || sample->width != 2 || first_data == sample->rows) return false;
+    if (first_data[-1].cells != 1 || first_data[-1].is_comment) return false;
+    for (const RowFacts *row = first_data; row < sample->rows + sample->count; row++)
+        if (row->has_point || row->numbers != row->width) return false;
+    return true;
 }
 
 TableLayout table_find_layout(Slice text, const char *name, size_t column, bool may_split_at_blanks) {
@@ -182,8 +194,10 @@ TableLayout table_find_layout(Slice text, const char *name, size_t column, bool 
         layout.header_line = header->line;
         layout.data_line = header->line + 1;
     } else {
-        for (size_t i = 0; i < sample.count && is_title(&sample.rows[i], sample.width); i++)
-            layout.data_line = sample.rows[i].line + 1;
+        const RowFacts *row = sample.rows;
+        for (; row < sample.rows + sample.count && is_title(row, sample.width); row++)
+            layout.data_line = row->line + 1;
+        if (column == 1 && may_be_one_column(&sample, row)) layout.widest = 1;
     }
     return layout;
 }

@@ -22,7 +22,10 @@ Slice table_heading(const RowReader *rows, size_t index);
 /* Whatever the case and the padding. */
 bool table_heading_is(Slice heading, const char *name);
 
-bool table_cell_is_missing(Slice cell);
+static inline bool table_cell_is_missing(Slice cell) {
+    return !cell.length || slice_spells(cell, "NA");
+}
+
 bool table_row_is_comment(const RowReader *rows, size_t width);
 
 #endif

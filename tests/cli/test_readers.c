@@ -1,0 +1,159 @@
+/* Values, text and tables. NumPy writes the files for the tests of .npy, in test_npy.py. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "compiler/cli/formats.h"
+#include "tests/support/layouts.h"
+#include "tests/support/suite.h"
+
+#define COUNT(array) (int)(sizeof(array) / sizeof *(array))
+
+/* `outcome` is the array as it prints, or "LINE: " and a part of the message. */
+typedef struct Example {
+    rdsl_type type;
+    int rank;
+    const char *text, *outcome, *column;
+} Example;
+
+#define VALUE(type, rank, text, outcome)                                                                     \
+    { type, rank, text, outcome, NULL }
+#define COLUMN(column, text, outcome)                                                                        \
+    { RDSL_F64, 1, text, outcome, column }
+#define CLEAN "[1.5, -2.0]"
+#define TAGGED "[{id: 7, span: {lo: 1.0, hi: 2.5}}]"
+
+static const Example values[] = {
+    VALUE(RDSL_F32, 0, " 0.5 ", "0.5"),
+    VALUE(RDSL_F32, 1, "[1, nan,-inf,]", "[1.0, nan, -inf]"),
+    VALUE(RDSL_F32, 1, "[\"nan\", \"-inf\"]", "[nan, -inf]"),
+    VALUE(RDSL_I32, 1, "[]", "[]"),
+    VALUE(RDSL_I32, 3, "[[[1],[2]],[[3],[4]]]", "[[[1], [2]], [[3], [4]]]"),
+    VALUE(RDSL_STRUCT, 1, "[(7, (1, 2.5))]", TAGGED),
+    VALUE(RDSL_STRUCT, 1, "[Tagged(7, Span(1, 2.5))]", TAGGED),
+    VALUE(RDSL_STRUCT, 1, "[[7, [1, 2.5]]]", TAGGED),
+    VALUE(RDSL_STRUCT, 1, "[{\"span\": {hi: 2.5, lo: 1}, \"id\": 7}]", TAGGED),
+    VALUE(RDSL_STRUCT, 0, "(7)", "1: 'span' of Tagged is missing"),
+    VALUE(RDSL_STRUCT, 0, "(7, (1, 2, 3))", "1: Span has only 2 fields"),
+    VALUE(RDSL_STRUCT, 0, "{key: 1}", "1: no field 'key'"),
+    VALUE(RDSL_I32, 2, "[[1,2],\n[3]]", "2: differ in length: 2, then 1"),
+    VALUE(RDSL_I32, 1, "[[1]]", "1: not a list"),
+    VALUE(RDSL_I32, 2, "[1]", "1: expected a list"),
+    VALUE(RDSL_I32, 1, "[1 2]", "1: expected ',' or ']' at '2]'"),
+    VALUE(RDSL_I32, 1, "[1,", "1: the text ends"),
+    VALUE(RDSL_I32, 1, "[1,,2]", "1: expected a number"),
+    VALUE(RDSL_I32, 1, "[1]]", "1: expected nothing more"),
+};
+
+static const Example numbers[] = {
+    VALUE(RDSL_F64, 1, "# mass\r\n1.5\r\n\r\n  -2 # last", CLEAN),
+    VALUE(RDSL_F64, 1, "1.5\r-2\r", CLEAN),
+    VALUE(RDSL_F64, 1, "1.5, -2,\n", CLEAN),
+    VALUE(RDSL_F64, 1, "1.5,-2", CLEAN),
+    VALUE(RDSL_I32, 1, "1,2,3\n4\t5", "[1, 2, 3, 4, 5]"),
+    VALUE(RDSL_I32, 1, "", "[]"),
+    VALUE(RDSL_I32, 0, "42\n", "42"),
+    VALUE(RDSL_I32, 2, "1 2\n3,4\n", "[[1, 2], [3, 4]]"),
+    VALUE(RDSL_I32, 2, "1 2\n3\n", "2: this row has 1"),
+    VALUE(RDSL_F64, 1, "1\n2,5\n", "2: '2,5' may be one number or several"),
+    VALUE(RDSL_F64, 1, "1,234,567.5", "1: may be one number or several"),
+    VALUE(RDSL_F64, 1, "1,,2", "1: missing"),
+    VALUE(RDSL_F64, 1, "1\n\nheavy", "3: 'heavy' is not a number"),
+};
+
+static const Example tables[] = {
+    COLUMN("mass", "id,mass\r\n1,1.5\r\n2,-2", CLEAN),
+    COLUMN("mass", "id,mass\r1,1.5\r2,-2\r", CLEAN),
+    COLUMN("mass", "id;mass\n1;1,5\n2;-2\n", CLEAN),
+    COLUMN("mass", "id;mass\n1;1.5\n2;-2\n", CLEAN),
+    COLUMN("mass", "sep=;\nmass;note, if any\n1,5;a, b\n-2;c\n", CLEAN),
+    COLUMN(" mass", "id\t MASS\xc2\xa0\n1\t1.5\n2\t-2\n", CLEAN),
+    COLUMN("mass", "id|mass|\n1|1.5|\n2|-2|\n", CLEAN),
+    COLUMN("mass", "# id mass\n1   1.5\n# later\n2  -2\n", CLEAN),
+    COLUMN("mass", "id,mass\n#1,\"1,5\"\n#2,-2,,\n", CLEAN),
+    COLUMN("mass", "Mass,\nweighed; twice\n\nid, mass\n\"a,\nb\", 1.5 \n\n\"c \"\"d\"\"\",\"-2\"\n,\n",
+           CLEAN),
+    COLUMN("mass", "id,mass\n5\" nail,1.5\nb,-2\n", CLEAN),
+    COLUMN("mass", "Weights; kg\nmass\n1.5\n-2\n", CLEAN),
+    COLUMN("GRÖßE", "größe\n1.5\n-2\n", CLEAN),
+    COLUMN("Mass", "mass,Mass\n0,1.5\n0,-2\n", CLEAN),
+    COLUMN("2", "1|1.5|x, y|\n2|-2|z|\n", CLEAN),
+    COLUMN("2", "1,5;1,5\n2,5;-2\n", CLEAN),
+    COLUMN("2", "Weights, 2024\n\nid,mass\n1,1.5\n2,-2\n", CLEAN),
+    COLUMN("2", "Year,2024,,\nid,mass,a,b\n1,1.5,0,0\n2,-2,0,0\n", CLEAN),
+    COLUMN("2", "Weights\n1,1.5\n2,-2\n", CLEAN),
+    COLUMN("2", "id,2023,2024\n1,1.5,7\n2,-2,7\n", CLEAN),
+    COLUMN("2", ",mass\n0,1.5\n1,-2\n", CLEAN),
+    COLUMN("2", "id,mass\n1,1.5,0\n2,-2,0\n", CLEAN),
+    COLUMN("2", "a,2024\nb,7\n", "[2024.0, 7.0]"),
+    COLUMN("2", "a,\nb,7\n", "[nan, 7.0]"),
+    COLUMN("2", "id,mass\na,NA\nb,\nc,7\n", "[nan, nan, 7.0]"),
+    COLUMN("mass", "id,mass\n", "[]"),
+    COLUMN("mass", "id;mass\n1;1.234\n2;0.5\n", "[1.234, 0.5]"),
+    COLUMN(NULL, "mass\n1.5\n-2\n", CLEAN),
+    VALUE(RDSL_I32, 2, "a,b\n1,2\n3,4\n", "[[1, 2], [3, 4]]"),
+    VALUE(RDSL_STRUCT, 1, "span.hi,note,ID,span.lo\n2.5,x,7,1\n", TAGGED),
+    VALUE(RDSL_STRUCT, 1, "7,1,2.5\n", TAGGED),
+    {RDSL_I32, 1, "id,mass\n1,5\n\n2,NA\n", "4: column 2 is NA", "mass"},
+    COLUMN("mass", "id,mass\n\"a\nb\",1\n2,heavy\n", "4: 'heavy' is not a number"),
+    COLUMN("2", "1,heavy\n2,3\n", "1: 'heavy' is not a number"),
+    COLUMN("2", "id,mass\na,heavy\nb,3\n", "2: 'heavy' is not a number"),
+    COLUMN("mass", "id;mass\n1;7\n2;1.234\n", "3: may mark decimals or group thousands"),
+    COLUMN("mass", "id,mass\n1,\"1,234\"\n", "2: may mark decimals or group thousands"),
+    COLUMN("mass", "id,mass\n1,\"1,234\"\n2,0.5\n", "2: may mark decimals or group thousands"),
+    COLUMN("mass", "id,mass\n1,\"1,234.5\"\n", "2: not a number"),
+    COLUMN("mass", "id;mass\n1;1,5\n2;2.5\n", "3: another decimal mark"),
+    COLUMN("mass", "id,mass\n1,1,5\n", "2: 3 cells, but the header has 2"),
+    COLUMN("mass", "mass\n1,5\n", "2: 2 cells, but the header has 1"),
+    COLUMN("1", "mass\n1,5\n2,5\n", "2: 2 cells, but the header has 1"),
+    COLUMN("mass", "id,mass\n1,2\nSource: scales\n", "3: ends before column 2"),
+    COLUMN("mass", "id,mass\n1,2\n\"a,3\nb,4\n", "3: never closed"),
+    COLUMN("mass", "mass,mass\n1,2\n", "1: 2 columns are called 'mass'"),
+    COLUMN("weight", "id,mass\n1,2\n", "1: no column 'weight'"),
+    COLUMN("mass", "id,mass\na,1\nb,2\nTotal,3\n", "4: a total of the rows above"),
+    COLUMN("mass", "id,mass\na,1\nb,2\nTotal,7\n", "[1.0, 2.0, 7.0]"),
+    COLUMN("1", "\n", "0: the file is empty"),
+    COLUMN("3", "id,mass\n1,2\n", "0: no column 3"),
+    COLUMN(NULL, "id,mass\n1,2\n", "0: has 2 columns"),
+};
+
+static void check_outcome(const Example *example, bool done, HostArray *array, const Problem *problem) {
+    char *got, *message;
+    size_t length;
+    FILE *stream = open_memstream(&got, &length);
+    if (done)
+        host_array_print(stream, array, PRINT_ABRIDGED);
+    else
+        fprintf(stream, "%" PRId64 ": %s", problem->line, problem->what);
+    fclose(stream);
+    long line = strtol(example->outcome, &message, 10);
+    if (strncmp(message, ": ", 2) != 0)
+        ck_assert_str_eq(got, example->outcome);
+    else
+        ck_assert_msg(!done && line == problem->line && strstr(got, message + 2), "%s gave %s", example->text,
+                      got);
+    free(got);
+    host_array_free(array);
+}
+
+#define TEST_READER(examples, call)                                                                          \
+    START_TEST(reads_##examples) {                                                                           \
+        const Example *example = &(examples)[_i];                                                            \
+        Slice text = slice_of(example->text);                                                                \
+        HostArray array = {.layout = example_layout(example->type), .rank = example->rank};                  \
+        Problem problem = {0};                                                                               \
+        check_outcome(example, call, &array, &problem);                                                      \
+    }                                                                                                        \
+    END_TEST
+
+TEST_READER(values, values_read(text, &array, &problem))
+TEST_READER(numbers, numbers_read(text, &array, &problem))
+TEST_READER(tables, table_read(text, (TableRequest){example->column, true}, &array, &problem))
+
+int main(void) {
+    Suite *suite = suite_create("readers");
+    TCase *tests = add_case(suite, "readers");
+    tcase_add_loop_test(tests, reads_values, 0, COUNT(values));
+    tcase_add_loop_test(tests, reads_numbers, 0, COUNT(numbers));
+    tcase_add_loop_test(tests, reads_tables, 0, COUNT(tables));
+    return run_suite(suite);
+}
