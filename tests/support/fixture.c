@@ -91,6 +91,6 @@ rdsl_status fixture_try(Fixture *fixture, const int64_t *size_values, void *cons
     return status;
 }
 
-void fixture_run(Fixture *fixture, const int64_t *sizes, void *const *data) {
-    must(fixture_try(fixture, sizes, data, &failure));
+void fixture_run(Fixture *fixture, const int64_t *size_values, void *const *data) {
+    must(fixture_try(fixture, size_values, data, &failure));
 }

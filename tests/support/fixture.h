@@ -17,9 +17,9 @@ typedef struct Fixture {
 Fixture fixture_open(const char *source, const char *options);
 void fixture_close(Fixture *fixture);
 
-/* Runs the kernel on host memory, with one pointer for each parameter. `sizes` has a value for each of the
+/* Runs the kernel on host memory, with one pointer for each parameter. `size_values` has one for each of the
  * signature's sizes, in its order. Gives the launch's or the wait's status; `error` may be NULL. */
-rdsl_status fixture_try(Fixture *fixture, const int64_t *sizes, void *const *data, rdsl_error *error);
-void fixture_run(Fixture *fixture, const int64_t *sizes, void *const *data);
+rdsl_status fixture_try(Fixture *fixture, const int64_t *size_values, void *const *data, rdsl_error *error);
+void fixture_run(Fixture *fixture, const int64_t *size_values, void *const *data);
 
 #endif
