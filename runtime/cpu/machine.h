@@ -12,7 +12,8 @@ enum {
     MULTIPROCESSORS = 4,
     RESIDENT_BLOCKS = 2 * MULTIPROCESSORS,
     MAX_WARPS = RESIDENT_BLOCKS * MAX_BLOCK_SIZE / WARP_SIZE,
-    MAX_SHARED_BYTES = 227 * 1024
+    MAX_SHARED_BYTES = 227 * 1024,
+    ROUNDS_PER_TURN = 256 /* of loops, before another warp runs */
 };
 
 /* For all of a device's allocations together, and again for the working memory of each launch. */

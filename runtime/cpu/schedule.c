@@ -9,8 +9,8 @@
 
 enum {
     CACHE_LINE = 64,
-    TURNS_OF_REST = 256,     /* at most, for a warp that polled in vain */
-    TURNS_PER_REPORT = 16384 /* of progress */
+    TURNS_OF_REST = 256,      /* at most, for a warp that polled in vain */
+    ROUNDS_PER_REPORT = 16384 /* of progress; a short turn counts as one */
 };
 
 void cpu_poison(void *memory, size_t bytes) {
@@ -146,6 +146,7 @@ static void report_progress(Machine *machine) {
 }
 
 static void take_turns(Machine *machine) {
+    unsigned rounds = 0;
     while (machine->finished_blocks < machine->launch->grid_size) {
         machine->turn++;
         Warp *warp = next_warp(machine);
@@ -156,7 +157,9 @@ static void take_turns(Machine *machine) {
             advance_block(machine, warp->block);
         else
             enqueue(turn == TURN_RESTS ? &machine->resting : &machine->ready, warp);
-        if (machine->turn % TURNS_PER_REPORT == 0 && machine->device->progress) report_progress(machine);
+        rounds += turn == TURN_COMPUTES ? ROUNDS_PER_TURN : 1;
+        if (rounds >= ROUNDS_PER_REPORT && machine->device->progress) report_progress(machine);
+        rounds %= ROUNDS_PER_REPORT;
     }
 }
 

@@ -8,10 +8,7 @@
 #include "runtime/cpu/machine.h"
 #include "runtime/error.h"
 
-enum {
-    ROUNDS_PER_TURN = 256,
-    PAUSE_ODDS = 8 /* one in so many strong accesses ends the turn */
-};
+enum { PAUSE_ODDS = 8 /* one in so many strong accesses ends the turn */ };
 
 static void add_path(Warp *warp, uint32_t pc, LaneMask lanes, PathState state) {
     if (lanes == 0) return;
