@@ -95,5 +95,5 @@ $(BUILD)/intrinsics/prelude.inc: $(PRELUDE) $(wildcard intrinsics/prelude) scrip
 
 include packaging/package.mk
 # The Python source distribution has none of these.
--include tests/tests.mk scripts/lint.mk tests/bench/*.mk
+-include tests/tests.mk scripts/lint.mk tests/*/*.mk
 -include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)
