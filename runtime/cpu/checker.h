@@ -28,7 +28,7 @@ static inline Party warp_of(Party thread) {
     return party_block(thread) << PARTY_BITS | (FIRST_WARP_PARTY + party_thread(thread) / WARP_SIZE);
 }
 
-/* Immutable and counted, so that holders share all that they have in common. NULL knows nothing. */
+/* Counted and copied on writing, so that holders share what they have in common. NULL knows nothing. */
 typedef struct Clock Clock;
 
 /* One iteration of a loop, within those of the loops around it. */

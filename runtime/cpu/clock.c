@@ -27,9 +27,8 @@ static unsigned child_index(Party party, unsigned level) {
     return (party >> (LEAF_BITS + (level - 1) * BRANCH_BITS)) % BRANCH_SIZE;
 }
 
-static Clock *hold(Clock *clock) {
+static void hold(Clock *clock) {
     if (clock) clock->holders++;
-    return clock;
 }
 
 static void drop(Checker *checker, Clock *clock, unsigned level) {
@@ -41,7 +40,8 @@ static void drop(Checker *checker, Clock *clock, unsigned level) {
 
 static void replace(Checker *checker, Clock **held, Clock *clock, unsigned level) {
     Clock *old = *held;
-    *held = hold(clock);
+    hold(clock);
+    *held = clock;
     drop(checker, old, level);
 }
 
@@ -92,12 +92,17 @@ void cpu_clock_raise(Machine *machine, Clock **held, Party party, Time time) {
     if (cpu_clock_time(machine->checker, *held, party) >= time) return;
     for (unsigned level = machine->checker->clock_levels;; level--) {
         static const Clock empty;
-        if (!*held || (*held)->holders > 1)
-            replace(machine->checker, held, new_node(machine, *held ? *held : &empty, level), level);
-        if (level == 0) break;
-        held = &(*held)->children[child_index(party, level)];
+        Clock *node = *held;
+        if (!node || node->holders > 1) {
+            node = new_node(machine, node ? node : &empty, level);
+            replace(machine->checker, held, node, level);
+        }
+        if (level == 0) {
+            node->times[party % LEAF_SIZE] = time;
+            return;
+        }
+        held = &node->children[child_index(party, level)];
     }
-    (*held)->times[party % LEAF_SIZE] = time;
 }
 
 Time cpu_clock_time(const Checker *checker, const Clock *clock, Party party) {

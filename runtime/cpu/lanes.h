@@ -14,10 +14,12 @@ enum { WARP_SIZE = 32 };
 typedef uint32_t LaneMask;
 #define ALL_LANES UINT32_MAX
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `lane` is being declared */
 #define FOR_EVERY_LANE(lane) for (unsigned lane = 0; (lane) < WARP_SIZE; (lane)++)
 #define FOR_LANES(lane, mask)                                                                                \
     for (LaneMask lane##_left = (mask), lane = 0; lane##_left && ((lane) = first_lane(lane##_left), true);   \
          lane##_left &= lane##_left - 1)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline unsigned first_lane(LaneMask lanes) {
     return (unsigned)__builtin_ctz(lanes);

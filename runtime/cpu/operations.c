@@ -14,10 +14,12 @@
 #define HOST_HAS_AVX2 false
 #endif
 
+#define LOOP_ACTIVE FOR_LANES(lane, lanes)
+#define LOOP_EVERY FOR_EVERY_LANE(lane)
 #define LANE_FUNCTION(name, loop, D, A, B, C, expression)                                                    \
     static void name(Lanes *restrict d, const Lanes *as, const Lanes *bs, const Lanes *cs, LaneMask lanes) { \
         (void)lanes;                                                                                         \
-        loop {                                                                                               \
+        LOOP_##loop {                                                                                        \
             __typeof__(*as->A) a = as->A[lane];                                                              \
             __typeof__(*bs->B) b __attribute__((unused)) = bs->B[lane];                                      \
             __typeof__(*cs->C) c __attribute__((unused)) = cs->C[lane];                                      \
@@ -25,10 +27,10 @@
         }                                                                                                    \
     }
 
-#define SCALAR(name, pattern, ...) LANE_FUNCTION(name##_portable, FOR_LANES(lane, lanes), __VA_ARGS__)
+#define SCALAR(name, pattern, ...) LANE_FUNCTION(name##_portable, ACTIVE, __VA_ARGS__)
 #define VECTOR(name, pattern, ...)                                                                           \
-    LANE_FUNCTION(name##_portable, FOR_EVERY_LANE(lane), __VA_ARGS__)                                        \
-    AVX2_FUNCTION(name##_avx2, FOR_EVERY_LANE(lane), __VA_ARGS__)
+    LANE_FUNCTION(name##_portable, EVERY, __VA_ARGS__)                                                       \
+    AVX2_FUNCTION(name##_avx2, EVERY, __VA_ARGS__)
 #include "runtime/cpu/operations.def"
 
 #define TYPES(D, A, B, C, expression)                                                                        \

@@ -144,8 +144,8 @@ static bool integer_reference(const char *name, const Type *types, const uint64_
     GIVE("mul.hi", product >> width);
     GIVE("mad.lo", product + (UnsignedWide)c);
     GIVE("mad.wide", product + (UnsignedWide)c);
-    GIVE("div", a / b);
-    GIVE("rem", a % b);
+    GIVE("div", b ? a / b : 0);
+    GIVE("rem", b ? a % b : 0);
     GIVE("neg", -a);
     GIVE("abs", a < 0 ? -a : a);
     GIVE("min", a < b ? a : b);
