@@ -1,5 +1,6 @@
 #include "tests/support/fixture.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,34 +15,64 @@ static void must(rdsl_status status) {
     if (status != RDSL_OK) ck_abort_msg("%s", failure.message);
 }
 
-static rdslc_result *compile_with(const char *source, const char *option_list) {
+static const char *after(const char *prefix, const char *word) {
+    return strncmp(word, prefix, strlen(prefix)) == 0 ? word + strlen(prefix) : NULL;
+}
+
+static rdslc_result *compile_with(const char *source, char *words, const char **device) {
     const char *defines[MOST_OPTIONS], *settings[MOST_OPTIONS];
     rdslc_options options = {.size = sizeof options, .defines = defines, .settings = settings};
-    char *words = strdup(option_list ? option_list : ""), *rest;
+    char *rest;
     for (char *word = strtok_r(words, " ", &rest); word; word = strtok_r(NULL, " ", &rest)) {
         ck_assert_uint_lt(options.define_count + options.setting_count, MOST_OPTIONS);
-        if (strncmp(word, "-D", 2) == 0)
-            defines[options.define_count++] = word + 2;
+        if (after("-D", word))
+            defines[options.define_count++] = after("-D", word);
+        else if (after("--arch=", word))
+            options.arch = after("--arch=", word);
+        else if (after("--device=", word))
+            *device = after("--device=", word);
+        else if (after("--check", word))
+            options.for_checking = 1;
         else
             settings[options.setting_count++] = word;
     }
     rdslc_result *result;
     rdslc_status status = rdslc_compile(source, strlen(source), &options, &result);
-    free(words);
-    if (status != RDSLC_OK)
-        ck_abort_msg("%.2000s", result ? rdslc_result_report(result, 0) : rdslc_status_string(status));
+    if (!result) ck_abort_msg("%s", rdslc_status_string(status));
     return result;
 }
 
-Fixture fixture_open(const char *source, const char *options) {
-    Fixture fixture = {0};
-    rdsl_module *module;
-    rdslc_result *result = compile_with(source, options);
-    must(rdsl_context_create(test_device(), &fixture.context, &failure));
-    must(rdsl_module_load(fixture.context, rdslc_result_output(result), &module, &failure));
-    must(rdsl_kernel_create(module, NULL, NULL, &fixture.kernel, &failure));
+/* Starting a GPU's context anew for each fixture would take longer than the tests. */
+static void keep_gpu_awake(void) {
+    static rdsl_context *held;
+    if (testing_on_gpu() && !held) must(rdsl_context_create(test_device(), &held, &failure));
+}
+
+rdsl_status fixture_try_open(Fixture *fixture, const char *source, const char *options, rdsl_error *error) {
+    const char *device = test_device();
+    char *words = strdup(options ? options : "");
+    rdslc_result *result = compile_with(source, words, &device);
+    *fixture = (Fixture){0};
+    keep_gpu_awake();
+    must(rdsl_context_create(device, &fixture->context, &failure));
+    rdsl_module *module = NULL;
+    rdsl_status status;
+    if (rdslc_result_output(result)) {
+        status = rdsl_module_load(fixture->context, rdslc_result_output(result), &module, error);
+    } else {
+        status = error->status = RDSL_INVALID_MODULE;
+        snprintf(error->message, sizeof error->message, "%s", rdslc_result_report(result, 0));
+    }
+    if (status == RDSL_OK) status = rdsl_kernel_create(module, NULL, NULL, &fixture->kernel, error);
     rdsl_module_free(module);
     rdslc_result_free(result);
+    free(words);
+    return status;
+}
+
+Fixture fixture_open(const char *source, const char *options) {
+    Fixture fixture;
+    must(fixture_try_open(&fixture, source, options, &failure));
     return fixture;
 }
 
@@ -72,13 +103,15 @@ rdsl_status fixture_try(Fixture *fixture, const int64_t *size_values, void *cons
 
     for (size_t i = 0; i < call.arg_count; i++) {
         const rdsl_param *param = signature->params[i];
-        size_t bytes = fixture->shapes[i].bytes, skipped = fixture->misalignment * param->layout->size;
+        size_t bytes = fixture->shapes[i].bytes;
+        size_t skipped = (fixture->misalignment + i * fixture->stagger) * param->layout->size;
         if (param->access == RDSL_VALUE || bytes == 0) continue;
         must(rdsl_alloc(fixture->context, skipped + bytes, &memory[i], &failure));
         void *start = (char *)memory[i] + skipped;
         args[i].data = start;
-        if (param->access != RDSL_OUT)
-            must(rdsl_copy_to_device(fixture->context, NULL, start, data[i], bytes, &failure));
+        /* Outputs too, so that a missing store does not find an earlier run's result. */
+
+        must(rdsl_copy_to_device(fixture->context, NULL, start, data[i], bytes, &failure));
     }
     rdsl_status status = rdsl_launch(fixture->kernel, NULL, &call, error);
     if (status == RDSL_OK) status = rdsl_wait(fixture->kernel, NULL, error);

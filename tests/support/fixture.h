@@ -4,18 +4,24 @@
 
 #include "runtime/rdsl.h"
 
-enum { FIXTURE_MOST_ARGS = 16 };
+enum { FIXTURE_MOST_ARGS = 256 };
 
 typedef struct Fixture {
     rdsl_context *context;
     rdsl_kernel *kernel;
     rdsl_shape shapes[FIXTURE_MOST_ARGS]; /* of the last run */
     size_t misalignment;                  /* items by which each array starts after an aligned address */
+    size_t stagger;                       /* and by which each starts later than the one before */
 } Fixture;
 
-/* `options` is NULL or a list with spaces between: settings as "block_size=33", defines as "-DT=f16". */
+/* `options` is NULL or a list with spaces between: settings as "block_size=33", defines as "-DT=f16", and
+ * "--arch=sm_60", "--device=cpu,seed=7" and "--check", which compiles for the checker. */
 Fixture fixture_open(const char *source, const char *options);
 void fixture_close(Fixture *fixture);
+
+/* Gives a status in place of failing; the compiler's diagnostics come as RDSL_INVALID_MODULE. The fixture is
+ * to be closed either way. */
+rdsl_status fixture_try_open(Fixture *fixture, const char *source, const char *options, rdsl_error *error);
 
 /* Runs the kernel on host memory, with one pointer for each parameter. `size_values` has one for each of the
  * signature's sizes, in its order. Gives the launch's or the wait's status; `error` may be NULL. */
