@@ -1,0 +1,377 @@
+/* The reference: every forall is a for, and threads take their turns in order. */
+#include "tests/generator/program.h"
+
+#include <stdlib.h>
+
+enum { MOST_STEPS = 3000000, MOST_ROUNDS = 10, MOST_LOOPS = 8, WARP = 32 };
+
+typedef enum Flow { ONWARD, BREAKING, CONTINUING, RETURNING } Flow;
+
+typedef struct Evaluator {
+    Program *program;
+    int64_t steps, thread;
+    int64_t clock; /* ticks at each iteration of a forall */
+    int depth;
+    struct {
+        int64_t began_at, iteration_at;
+    } loops[MOST_LOOPS];
+    bool offended;
+} Evaluator;
+
+static Value evaluate(Evaluator *e, Node *node);
+static Flow run_list(Evaluator *e, Node *first);
+
+static void offend(Evaluator *e, Node *node) {
+    node->offends = e->offended = true;
+}
+
+static void fault(Evaluator *e, Node *node) {
+    if (e->program->may_fault)
+        e->program->faults = true;
+    else
+        offend(e, node);
+}
+
+static int64_t thread_count(const Evaluator *e) {
+    return e->program->block_size * e->program->grid_size;
+}
+
+/* ---- Memory ---- */
+
+static bool in_another_iteration(const Evaluator *e, int64_t time) {
+    for (int level = 0; level < e->depth; level++)
+        if (time >= e->loops[level].began_at && time < e->loops[level].iteration_at) return true;
+    return false;
+}
+
+/* -1 after a fault, which `user` gets the blame for. */
+static int64_t locate(Evaluator *e, Node *place, Node *user) {
+    const Variable *variable = place->variable;
+    int64_t offset = variable->storage == PER_THREAD ? e->thread : 0;
+    for (int d = 0; d < variable->rank; d++) {
+        int64_t index = evaluate(e, place->operands[d]).part[0].i;
+        int64_t extent = e->program->extents[variable->dimensions[d]];
+        if (index < 0 || index >= extent) {
+            fault(e, user);
+            return -1;
+        }
+        offset = offset * extent + index;
+    }
+    return offset;
+}
+
+static Value load(Evaluator *e, Variable *variable, int64_t offset, Node *user) {
+    Cell *cell = &variable->cells[offset];
+    if (variable->reducer) {
+        Value value = accumulated(&variable->accumulators[offset]);
+        value.varies |= variable->rank > 0;
+        return value;
+    }
+    if (!cell->is_set) offend(e, user);
+    if (!is_writable_memory(variable)) return cell->value;
+    if (in_another_iteration(e, cell->written_at))
+        offend(e, user);
+    else if (!in_another_iteration(e, cell->read_at))
+        cell->read_at = e->clock;
+    return cell->value;
+}
+
+static void store(Evaluator *e, Variable *variable, int64_t offset, Value value, Node *user) {
+    Cell *cell = &variable->cells[offset];
+    if (is_writable_memory(variable)) {
+        bool overwrites = in_another_iteration(e, cell->written_at);
+        bool repeats = !is_record(variable->type) && value.slack == 0 && cell->value.slack == 0 &&
+                       value.part[0].u == cell->value.part[0].u && !is_real(variable->type);
+        if (in_another_iteration(e, cell->read_at) || (overwrites && !repeats)) offend(e, user);
+        if (!overwrites) cell->written_at = e->clock;
+    }
+    cell->value = value;
+    cell->is_set = true;
+}
+
+/* ---- Expressions ---- */
+
+static Value only(Scalar scalar) {
+    return (Value){.part = {scalar}};
+}
+
+static Value read_with_slack(Evaluator *e, Node *node) {
+    int64_t offset = locate(e, node, node);
+    if (offset < 0) return (Value){0};
+    Value value = load(e, node->variable, offset, node);
+    if (node->field > 1) return only(value.part[node->field - 1]);
+    return value;
+}
+
+static Value operate(Evaluator *e, Node *user, Type type, const Scalar operands[3]) {
+    Operator op = (Operator)user->op;
+    if ((op == OVER || op == MODULO) && is_whole(type) && operands[1].u == 0) {
+        fault(e, user);
+        return (Value){0};
+    }
+    return only(operated(op, type, operands[0], operands[1], operands[2]));
+}
+
+static Value evaluate_operands(Evaluator *e, Node *node) {
+    Value all = {0};
+    for (int i = 0; i < 3 && node->operands[i]; i++) {
+        all.part[i] = evaluate(e, node->operands[i]).part[0];
+        if (node->kind == OPERATE && node->op == (all.part[0].u ? OR_ELSE : AND_THEN)) break;
+    }
+    return all;
+}
+
+static int64_t position(const Evaluator *e, int which) {
+    int64_t block = e->program->block_size, thread = e->thread;
+    int64_t all[POSITION_COUNT] = {thread % block,        thread / block, thread,
+                                   thread % block % WARP, block,          e->program->grid_size,
+                                   thread_count(e)};
+    return all[which];
+}
+
+static Value take_ticket(Accumulator *counter) {
+    Value before = accumulated(counter);
+    feed_accumulator(counter, only((Scalar){1}));
+    return before;
+}
+
+static Value evaluate(Evaluator *e, Node *node) {
+    Node **operands = node->operands;
+    e->steps++;
+    switch (node->kind) {
+    case READ: {
+        Value value = read_with_slack(e, node);
+        if (value.slack > 0) offend(e, node);
+        return (Value){.part = {value.part[0], value.part[1], value.part[2]}};
+    }
+    case BUILD: return evaluate_operands(e, node);
+    case CONVERT: return only(converted(evaluate(e, operands[0]).part[0], operands[0]->type, (Type)node->op));
+    case OPERATE: return operate(e, node, operands[0]->type, evaluate_operands(e, node).part);
+    case CHOOSE: return evaluate(e, operands[evaluate(e, operands[0]).part[0].u ? 1 : 2]);
+    case POSITION: return only((Scalar){.i = position(e, node->op)});
+    case TICKET: return take_ticket(operands[0]->variable->accumulators);
+    default: return only(node->literal);
+    }
+}
+
+/* ---- Statements ---- */
+
+static void reset(Variable *variable, bool is_set) {
+    for (int64_t i = 0; i < variable->length; i++) {
+        variable->cells[i] = (Cell){.is_set = is_set};
+        if (variable->reducer) empty_accumulator(&variable->accumulators[i]);
+    }
+}
+
+static void run_declare(Evaluator *e, Node *node) {
+    Variable *variable = node->variable;
+    reset(variable, variable->storage != GLOBAL);
+    e->steps += variable->length;
+    if (!node->operands[0]) return;
+    Value start = evaluate(e, node->operands[0]);
+    if (variable->reducer)
+        feed_accumulator(variable->accumulators, start);
+    else
+        variable->cells->value = start;
+}
+
+/* A value with slack may be copied to an output, and no more. */
+static void run_store(Evaluator *e, Node *node) {
+    Node *place = node->operands[0], *source = node->operands[1];
+    Variable *variable = place->variable;
+    bool copies =
+        source->kind == READ && source->type == variable->type && !node->op && is_writable_memory(variable);
+    int64_t offset = locate(e, place, node);
+    Value value = copies ? read_with_slack(e, source) : evaluate(e, source);
+    if (offset < 0) return;
+    if (node->op || place->field) {
+        Value old = load(e, variable, offset, node);
+        if (old.slack > 0) offend(e, node);
+        if (place->field) old.part[place->field - 1] = value.part[0];
+        value = place->field ? old : operate(e, node, place->type, (Scalar[3]){old.part[0], value.part[0]});
+    }
+    if (!is_record(variable->type)) value.part[0] = converted(value.part[0], place->type, variable->type);
+    store(e, variable, offset, value, node);
+}
+
+static void run_feed(Evaluator *e, Node *node) {
+    int64_t offset = locate(e, node->operands[0], node);
+    Value value = evaluate(e, node->operands[1]);
+    if (offset < 0) return;
+    Accumulator *accumulator = &node->operands[0]->variable->accumulators[offset];
+    bool varies = accumulator->value.varies || node->op != PLAIN_FEED;
+    feed_accumulator(accumulator, value);
+    accumulator->value.varies |= varies;
+}
+
+static void set_counter(Variable *variable, int64_t value) {
+    *variable->cells = (Cell){only((Scalar){.i = value}), .is_set = true};
+}
+
+static bool is_tired(Evaluator *e) {
+    return ++e->steps > MOST_STEPS;
+}
+
+static Flow run_sequential_loop(Evaluator *e, Node *node) {
+    bool is_for = node->kind == FOR;
+    Value range = is_for ? evaluate_operands(e, node) : (Value){.part = {{1}, {(uint64_t)node->op + 1}}};
+    for (int64_t i = range.part[0].i; i < range.part[1].i && !is_tired(e); i++) {
+        if (!is_for && !evaluate(e, node->operands[0]).part[0].u) break;
+        set_counter(node->variable, i);
+        Flow flow = run_list(e, node->body);
+        if (flow == BREAKING) break;
+        if (flow == RETURNING) return flow;
+    }
+    return ONWARD;
+}
+
+static void begin_parallel(Evaluator *e) {
+    if (e->depth == MOST_LOOPS) abort();
+    e->loops[e->depth].began_at = e->loops[e->depth].iteration_at = ++e->clock;
+    e->depth++;
+}
+
+static void run_iteration(Evaluator *e, Node *loop) {
+    e->loops[e->depth - 1].iteration_at = ++e->clock;
+    run_list(e, loop->body);
+}
+
+static void run_forall(Evaluator *e, Node *node) {
+    Value range = evaluate_operands(e, node);
+    begin_parallel(e);
+    for (int64_t i = range.part[0].i; i < range.part[1].i && !is_tired(e); i++) {
+        set_counter(node->variable, i);
+        run_iteration(e, node);
+    }
+    e->depth--;
+}
+
+static bool in_one_run(const Node *loop, Type type, Value a, Value b) {
+    if (loop->op) return a.part[0].u >> 1 == b.part[0].u >> 1;
+    for (int part = 0; part < part_count(type); part++)
+        if (!operated2(EQUAL, part_type(type, part), a.part[part], b.part[part]).u) return false;
+    return true;
+}
+
+static void run_runs(Evaluator *e, Node *node) {
+    Variable *key = node->operands[0]->variable;
+    begin_parallel(e);
+    for (int64_t i = 0; i < key->length; i++)
+        if (load(e, key, i, node).slack > 0) offend(e, node);
+    for (int64_t run = 0, first = 0, end = 1; first < key->length && !is_tired(e); run++, first = end++) {
+        while (end < key->length &&
+               in_one_run(node, key->type, key->cells[end - 1].value, key->cells[end].value))
+            end++;
+        set_counter(node->variable, run);
+        set_counter(node->variable + 1, first);
+        set_counter(node->variable + 2, end);
+        run_iteration(e, node);
+    }
+    e->depth--;
+}
+
+static void run_threads(Evaluator *e, Node *node) {
+    begin_parallel(e);
+    for (e->thread = 0; e->thread < thread_count(e); e->thread++) run_iteration(e, node);
+    e->thread = 0;
+    e->depth--;
+}
+
+static void reduce_over_threads(Evaluator *e, Node *node, Accumulator *accumulator, int64_t first,
+                                int64_t end) {
+    empty_accumulator(accumulator);
+    for (e->thread = first; e->thread < end; e->thread++)
+        feed_accumulator(accumulator, evaluate(e, node->operands[0]));
+    Value result = accumulated(accumulator);
+    for (int64_t thread = first; thread < end; thread++) node->variable->cells[thread].value = result;
+}
+
+static void run_in_block(Evaluator *e, Node *node, int64_t first, int64_t end) {
+    if (node->op >= PASS_ALONG) {
+        for (e->thread = first; e->thread < end; e->thread++)
+            node->variable->cells[e->thread + 1 < end ? e->thread + 1 : first].value =
+                evaluate(e, node->operands[0]);
+        return;
+    }
+    Accumulator accumulator;
+    open_accumulator(&accumulator, node->reducer, node->variable->type);
+    int64_t group = node->op == WARP_REDUCE ? WARP : end - first;
+    for (int64_t at = first; at < end; at += group)
+        reduce_over_threads(e, node, &accumulator, at, at + group < end ? at + group : end);
+    close_accumulator(&accumulator);
+}
+
+static void run_collective(Evaluator *e, Node *node) {
+    int64_t block = e->program->block_size;
+    reset(node->variable, true);
+    if (node->op == REDUCE_AND_BROADCAST)
+        reduce_over_threads(e, node, node->operands[1]->variable->accumulators, 0, thread_count(e));
+    else
+        for (int64_t first = 0; first < thread_count(e); first += block)
+            run_in_block(e, node, first, first + block);
+    e->thread = 0;
+}
+
+static Flow run_statement(Evaluator *e, Node *node) {
+    switch (node->kind) {
+    case BLOCK: return run_list(e, node->body);
+    case IF: return run_list(e, evaluate(e, node->operands[0]).part[0].u ? node->body : node->otherwise);
+    case FOR:
+    case WHILE: return run_sequential_loop(e, node);
+    case BREAK: return BREAKING;
+    case CONTINUE: return CONTINUING;
+    case RETURN: return RETURNING;
+    case CALL: run_list(e, node->body); break;
+    case DECLARE: run_declare(e, node); break;
+    case STORE: run_store(e, node); break;
+    case FEED: run_feed(e, node); break;
+    case FORALL: run_forall(e, node); break;
+    case RUNS: run_runs(e, node); break;
+    case THREADS: run_threads(e, node); break;
+    case COLLECTIVE: run_collective(e, node); break;
+    default: break;
+    }
+    return ONWARD;
+}
+
+static Flow run_list(Evaluator *e, Node *first) {
+    Flow flow = ONWARD;
+    for (Node *node = first; node && flow == ONWARD; node = node->next) flow = run_statement(e, node);
+    return flow;
+}
+
+/* ---- The whole program ---- */
+
+static void start_parameter(Variable *variable) {
+    size_t size = bytes_of_type(variable->type);
+    reset(variable, variable->storage != OUTPUT);
+    for (int64_t i = 0; i < variable->length; i++) {
+        Value value = decode_value(variable->type, (char *)variable->initial + (size_t)i * size);
+        variable->cells[i].value = value;
+        if (variable->reducer && variable->storage == INOUT)
+            feed_accumulator(&variable->accumulators[i], value);
+    }
+}
+
+static void run_program(Evaluator *e) {
+    Variable *first = e->program->variables, *end = first + e->program->variable_count;
+    for (Variable *variable = first; variable < end; variable++)
+        if (variable->storage <= INOUT) start_parameter(variable);
+    e->program->faults = false;
+    run_list(e, e->program->body);
+    for (Variable *variable = first; variable < end; variable++)
+        for (int64_t i = 0; variable->reducer && variable->storage <= INOUT && i < variable->length; i++)
+            variable->cells[i].value = load(e, variable, i, e->program->body);
+}
+
+bool settle(Program *program) {
+    for (int round = 0; round < MOST_ROUNDS; round++) {
+        Evaluator evaluator = {.program = program};
+        run_program(&evaluator);
+        if (evaluator.steps > MOST_STEPS) return false;
+        if (!evaluator.offended) return true;
+        for (int i = 0; i < program->node_count; i++)
+            if (program->nodes[i].offends) neutralise(&program->nodes[i]);
+    }
+    return false;
+}

@@ -1,0 +1,142 @@
+/* Sizes and inputs. */
+#include "tests/generator/grow.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+Type any_number_type(Grower *g) {
+    return (Type)between(g, I32, F64);
+}
+Type any_memory_type(Grower *g) {
+    return chance(g, 60) ? any_number_type(g) : (Type)between(g, BOOL, BF16);
+}
+
+static void set_item(Variable *variable, int64_t index, Value value) {
+    encode_value(variable->type, value,
+                 (char *)variable->initial + (size_t)index * bytes_of_type(variable->type));
+}
+
+static void set_whole(Variable *variable, int64_t index, int64_t value) {
+    set_item(variable, index, (Value){.part = {converted((Scalar){.i = value}, I64, variable->type)}});
+}
+
+static Scalar random_scalar(Grower *g, Type type, bool is_tame, int special_percent) {
+    static const double special_reals[] = {NAN,   INFINITY, -INFINITY, -0.0,   0,
+                                           1e-40, -1e-310,  3e38,      -1e300, 0x1p31};
+    static const int64_t special_wholes[] = {0, -1, INT32_MIN, INT32_MAX, INT64_MIN, INT64_MAX};
+    if (type == BOOL) return (Scalar){chance(g, 50)};
+    bool special = !is_tame && chance(g, special_percent);
+    if (is_real(type)) {
+        double value = special   ? DRAW_FROM(&g->seed, special_reals)
+                       : is_tame ? between(g, -32, 32) / 4.0
+                                 : draw_real(&g->seed, -100, 200);
+        return converted((Scalar){.f = value}, F64, type);
+    }
+    int64_t value = special   ? DRAW_FROM(&g->seed, special_wholes)
+                    : is_tame ? between(g, 0, 20)
+                              : (int64_t)draw_bits(&g->seed);
+    return converted((Scalar){.i = value}, I64, type);
+}
+
+/* Outputs get random contents too, so that a stray or missing store shows. */
+Variable *new_parameter(Grower *g, Variable description) {
+    Variable *variable = add_variable(g->program, description);
+    int special_percent = chance(g, 15) ? 3 : 0;
+    for (int64_t i = 0; i < variable->length; i++) {
+        Value value = {0};
+        for (int part = 0; part < part_count(variable->type); part++)
+            value.part[part] =
+                random_scalar(g, part_type(variable->type, part), variable->is_tame, special_percent);
+        set_item(variable, i, value);
+    }
+    return variable;
+}
+
+static int random_length(Grower *g) {
+    int scale = between(g, 0, 99);
+    if (scale < 8) return between(g, 0, 3);
+    if (scale < 40) return between(g, 4, 700);
+    if (scale >= 92) return between(g, 20500, 70000);
+    int edge = 1 << between(g, 5, 13);
+    return edge + between(g, -1, 1);
+}
+
+/* Cuts 0..total into pieces. Returns their count; bounds has room for 2 * total + 4 items. */
+static int cut_into_pieces(Grower *g, int total, int least, int *bounds) {
+    static const int means[] = {1, 2, 4, 16, 33, 130, 600, 5000};
+    int mean = DRAW_FROM(&g->seed, means), count = 0;
+    int long_piece_at = chance(g, total > 20000 ? 70 : 25) ? between(g, 0, total / 50) : total;
+    if (total > 5000 && mean < 4) mean = 4;
+    for (bounds[0] = 0; bounds[count] < total || (count <= total && least == 0 && chance(g, 30)); count++) {
+        int length = between(g, count < total ? least : 1, 2 * mean), left = total - bounds[count];
+        if (bounds[count] >= long_piece_at && left > 0) {
+            length = left - between(g, 0, left / 50);
+            long_piece_at = total;
+        }
+        bounds[count + 1] = bounds[count] + (length < left ? length : left);
+    }
+    return count;
+}
+
+static Variable *new_structure(Grower *g, const char *name, Type type, Domain domain) {
+    Variable description = {
+        .storage = INPUT, .type = type, .dimensions = {domain}, .is_hidden = domain != ITEMS};
+    snprintf(description.name, sizeof description.name, "%s", name);
+    return add_variable(g->program, description);
+}
+
+/* `offsets` cuts the items up; `begins` and `ends` may overlap, leave gaps and run backwards. */
+static void grow_segments(Grower *g, const int *bounds) {
+    static const Type types[] = {I32, I32, I64, U32};
+    int count = (int)g->program->extents[SEGMENTS], total = (int)g->program->extents[ITEMS];
+    Type type = DRAW_FROM(&g->seed, types);
+    g->offsets = new_structure(g, "offsets", type, BOUNDS);
+    g->begins = new_structure(g, "begins", type, SEGMENTS);
+    g->ends = new_structure(g, "ends", type, SEGMENTS);
+    for (int s = 0; s <= count; s++) set_whole(g->offsets, s, bounds[s]);
+    for (int s = 0; s < count; s++) {
+        int begin = abs(bounds[s] + between(g, -3, 3)), end = abs(bounds[s + 1] + between(g, -3, 3));
+        set_whole(g->begins, count - 1 - s, begin);
+        set_whole(g->ends, count - 1 - s, end < total ? end : total);
+    }
+}
+
+static void grow_keys_and_groups(Grower *g, int *bounds) {
+    static const Type types[] = {I32, I32, I64, U8, F32, F64, I16};
+    int total = (int)g->program->extents[ITEMS], bins = (int)g->program->extents[BINS];
+    int count = cut_into_pieces(g, total, 1, bounds), crowded_percent = chance(g, 30) ? 90 : 0;
+    g->key = new_structure(g, "key", DRAW_FROM(&g->seed, types), ITEMS);
+    g->groups = new_structure(g, "groups", I32, ITEMS);
+    for (int run = 0; run < count; run++)
+        for (int i = bounds[run]; i < bounds[run + 1]; i++) set_whole(g->key, i, run % 5);
+    for (int i = 0; i < total; i++) {
+        if (is_real(g->key->type) && between(g, 0, 999) == 0)
+            set_item(g->key, i, (Value){.part = {{.f = NAN}}});
+        set_whole(g->groups, i, chance(g, crowded_percent) ? bins / 2 : between(g, 0, bins - 1));
+    }
+}
+
+void grow_sizes_and_structure(Grower *g) {
+    static const char *const names[] = {"n", "m", "rows", "columns", "k"};
+    static const int sides[] = {1, 2, 3, 4, 7, 16, 31, 32, 33, 128, 130},
+                     bins[] = {1, 2, 7, 7, 33, 256, 300, 5000};
+    int64_t *extents = g->program->extents;
+    int total = random_length(g), side = DRAW_FROM(&g->seed, sides);
+    int *bounds = zeroed(2 * total + 4, sizeof *bounds);
+    bool is_tall = chance(g, 50);
+    extents[ITEMS] = total;
+    extents[SEGMENTS] = cut_into_pieces(g, total, 0, bounds);
+    extents[BOUNDS] = extents[SEGMENTS] + 1;
+    extents[is_tall ? COLUMNS : ROWS] = side;
+    extents[is_tall ? ROWS : COLUMNS] = (total + side - 1) / side;
+    extents[BINS] = DRAW_FROM(&g->seed, bins);
+    extents[FOUR] = 4;
+    for (Domain domain = ITEMS; domain <= BINS; domain++) {
+        Variable size = {.storage = SIZE, .type = I64, .is_hidden = domain != ITEMS};
+        snprintf(size.name, sizeof size.name, "%s", names[domain - ITEMS]);
+        set_whole(add_variable(g->program, size), 0, extents[domain]);
+    }
+    grow_segments(g, bounds);
+    grow_keys_and_groups(g, bounds);
+    free(bounds);
+}

@@ -1,0 +1,172 @@
+/* Loops of every shape: flat, segments, rows and columns, runs, and ranges that depend on data. */
+#include "tests/generator/grow.h"
+
+enum { MOST_REPEATS = 150000, MOST_PHASES = 6 };
+
+typedef struct Range {
+    Node *begin, *end;
+    Domain domain;
+    double length;   /* about */
+    bool is_private; /* to the iteration that owns it */
+} Range;
+
+bool may_grow_forall(const Grower *g) {
+    const Scope *scope = &g->scope;
+    return !scope->in_threads && scope->depth < DEEPEST_FORALL &&
+           (scope->depth > 0 || scope->repeats <= MOST_PHASES);
+}
+
+static double extent_of(const Grower *g, Domain domain) {
+    return (double)g->program->extents[domain];
+}
+
+static Range whole_range(Grower *g, Domain domain) {
+    Variable *const *owner = g->scope.owner;
+    Domain across = domain == ROWS ? COLUMNS : domain == COLUMNS ? ROWS : NO_DOMAIN;
+    Range range = {literal_of(g, I64, 0), reading_of(g, size_of_domain(g->program, domain), NULL), domain,
+                   extent_of(g, domain), false};
+    range.is_private = g->scope.depth == 0 || (owner[0] && !owner[1] && owner[0]->indexes == across);
+    return range;
+}
+
+static Range trimmed(Grower *g, Range range) {
+    if (chance(g, 85)) return range;
+    range.begin = operation_of(g, PLUS, range.begin, literal_of(g, range.begin->type, between(g, 1, 5)));
+    if (range.end->type == I64) range.end = operation_of(g, MINUS, range.end, literal_of(g, I64, 1));
+    return range;
+}
+
+static Range segment_range(Grower *g, Variable *segment) {
+    Range range = {.domain = ITEMS, .length = extent_of(g, ITEMS) / (extent_of(g, SEGMENTS) + 1) + 1};
+    bool is_partition = chance(g, 75);
+    Node *last = reading_of(g, segment, NULL);
+    range.begin = reading_of(g, is_partition ? g->offsets : g->begins, reading_of(g, segment, NULL));
+    range.end = is_partition ? reading_of(g, g->offsets, operation_of(g, PLUS, last, literal_of(g, I64, 1)))
+                             : reading_of(g, g->ends, last);
+    range.is_private = g->scope.depth == 0 || (is_partition && g->scope.owner[0] == segment);
+    return range;
+}
+
+static Range small_range(Grower *g) {
+    Variable *item = pick_index(g, ITEMS);
+    if (item && chance(g, 40)) {
+        Node *end = operation_of(g, PLUS, reading_of(g, item, NULL), literal_of(g, I64, between(g, 1, 5)));
+        end = operation_of(g, LEAST, end, reading_of(g, size_of_domain(g->program, ITEMS), NULL));
+        return (Range){reading_of(g, item, NULL), end, ITEMS, 3, false};
+    }
+    if (chance(g, 35))
+        return (Range){literal_of(g, I64, 0), literal_of(g, I64, between(g, 2, 4)), FOUR, 3, false};
+    int mask = g->scope.depth > 0 && g->scope.repeats < 2000 && chance(g, 40) ? 63 : 3;
+    Node *begin = literal_of(g, I64, between(g, -1, 1));
+    return (Range){begin, operation_of(g, BIT_AND, random_expression(g, I64, 1), literal_of(g, I64, mask)),
+                   NO_DOMAIN, mask / 2.0, false};
+}
+
+/* The range that the loop around leads to, if there is one. */
+static Range inner_range(Grower *g) {
+    Variable *segment = pick_index(g, SEGMENTS), *row = pick_index(g, ROWS), *column = pick_index(g, COLUMNS);
+    Variable *run = g->scope.run;
+    if (run)
+        return (Range){reading_of(g, run + 1, NULL), reading_of(g, run + 2, NULL), ITEMS, 1,
+                       g->scope.owner[0] == run};
+    if (segment && !pick_index(g, ITEMS)) return segment_range(g, segment);
+    if (!row != !column) return whole_range(g, row ? COLUMNS : ROWS);
+    return chance(g, 15) ? whole_range(g, (Domain)between(g, ITEMS, BINS)) : small_range(g);
+}
+
+static Range random_range(Grower *g, Kind kind) {
+    static const Domain outermost[] = {ITEMS,    ITEMS,    ITEMS, ITEMS, SEGMENTS, SEGMENTS,
+                                       SEGMENTS, SEGMENTS, ROWS,  ROWS,  COLUMNS,  BINS};
+    if (g->has_flat_phases && g->scope.depth == 0 && kind == FORALL) return trimmed(g, whole_range(g, ITEMS));
+    if (chance(g, 8) || (g->scope.depth == 0 && kind == FOR)) return small_range(g);
+    Range range =
+        trimmed(g, g->scope.depth == 0 ? whole_range(g, DRAW_FROM(&g->seed, outermost)) : inner_range(g));
+    return g->scope.repeats * range.length > MOST_REPEATS ? small_range(g) : range;
+}
+
+static Scope open_loop(Grower *g, Node *loop, Range range) {
+    Scope outer = open_block(g, &loop->body), *scope = &g->scope;
+    bool is_parallel = loop->kind == FORALL || loop->kind == RUNS;
+    scope->repeats *= range.length;
+    scope->can_continue = true;
+    scope->can_break = !is_parallel;
+    if (range.domain == ITEMS) scope->run = NULL;
+    if (is_parallel) {
+        scope->loops[scope->depth++] = ++g->loop_count;
+        scope->can_return = false;
+        scope->owner[0] = scope->owner[1] = NULL;
+    }
+    Variable *index = loop->variable =
+        add_local(g, (Variable){.storage = FIXED, .type = I64, .indexes = range.domain});
+    if (!range.is_private || scope->depth == 0) return outer;
+    bool in_matrix = outer.depth > 0 && range.domain != ITEMS;
+    scope->owner[0] = in_matrix && range.domain == COLUMNS ? outer.owner[0] : index;
+    scope->owner[1] = !in_matrix ? NULL : range.domain == COLUMNS ? index : outer.owner[0];
+    return outer;
+}
+
+static Scope open_range_loop(Grower *g, Kind kind, Range range) {
+    return open_loop(g, add_statement(g, (Node){kind, .operands = {range.begin, range.end}}), range);
+}
+
+Scope open_loop_over(Grower *g, Kind kind, Domain domain) {
+    return open_range_loop(g, kind, whole_range(g, domain));
+}
+
+static bool is_key(Grower *g, const Variable *variable, int unused) {
+    (void)g, (void)unused;
+    return !variable->reducer && variable->rank == 1 && variable->dimensions[0] == ITEMS;
+}
+
+static Scope open_runs(Grower *g) {
+    Variable *key = chance(g, 35) ? pick_variable(g, is_key, 0) : g->key;
+    Node *place = add_node(g->program, (Node){PLACE, .variable = key});
+    Node *loop = add_statement(
+        g, (Node){RUNS, .op = loads_as(key->type) == I32 && chance(g, 30), .operands = {place}});
+    Scope outer =
+        open_loop(g, loop, (Range){.domain = ITEMS, .length = extent_of(g, ITEMS), .is_private = true});
+    add_local(g, (Variable){.storage = FIXED, .type = I64, .indexes = ITEMS});
+    add_local(g, (Variable){.storage = FIXED, .type = I64});
+    g->scope.run = loop->variable;
+    return outer;
+}
+
+static Scope open_random_loop(Grower *g, Kind kind) {
+    if (kind == FORALL && g->scope.depth == 0 && chance(g, 14)) return open_runs(g);
+    return open_range_loop(g, kind, random_range(g, kind));
+}
+
+static void finish_loop(Grower *g, Scope outer, int least) {
+    Domain domain = g->locals[outer.visible]->indexes;
+    bool is_outer = g->scope.run || domain == SEGMENTS || domain == ROWS || domain == COLUMNS;
+    if (is_outer && g->scope.depth == 1 && outer.depth == 0 && chance(g, 80)) {
+        if (chance(g, 25)) grow_statements(g, 1, 1);
+        if (chance(g, 70))
+            grow_reduction(g);
+        else
+            grow_compound_statement(g);
+        least = 0;
+    }
+    grow_statements(g, least, least + 2);
+    close_block(g, outer);
+}
+
+void grow_loop(Grower *g, Kind kind) {
+    finish_loop(g, open_random_loop(g, kind), 1);
+}
+
+void grow_reduction(Grower *g) {
+    Variable *first = grow_accumulator(g), *second = chance(g, 25) ? grow_accumulator(g) : NULL;
+    Scope outer = open_random_loop(g, FORALL);
+    claim_accumulator(g, first, true);
+    if (chance(g, 25)) grow_statements(g, 1, 1);
+    grow_feed_of(g, first);
+    if (second) grow_feed_of(g, second);
+    finish_loop(g, outer, 0);
+}
+
+void grow_while(Grower *g) {
+    int rounds = between(g, 2, 4);
+    Node *loop = add_statement(g, (Node){WHILE, .op = rounds, .operands = {random_expression(g, BOOL, 1)}});
+    finish_loop(g, open_loop(g, loop, (Range){.length = rounds}), 1);
+}

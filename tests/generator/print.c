@@ -1,0 +1,345 @@
+/* A program's tree as RDSL source. */
+#include "tests/generator/program.h"
+
+#include <ctype.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct Printer {
+    Program *program;
+    FILE *out;
+    int indent;
+} Printer;
+
+static void print_expression(Printer *p, const Node *node);
+static void print_statements(Printer *p, const Node *first);
+
+static void print_variable_type(Printer *p, const Variable *variable, bool in_function) {
+    static const char *const extents[DOMAIN_COUNT] = {"", "n", "m", "rows", "columns", "k", "m + 1", "4"};
+    for (int d = 0; d < variable->rank; d++) {
+        fputs(d ? ", " : "[", p->out);
+        if (in_function)
+            fprintf(p->out, "%s_length%d", variable->name, d);
+        else
+            fputs(extents[variable->dimensions[d]], p->out);
+    }
+    if (variable->rank) fputc(']', p->out);
+    if (!variable->reducer)
+        fputs(type_table[variable->type].name, p->out);
+    else if (variable->reducer->source)
+        fputs(variable->reducer->name, p->out);
+    else
+        fprintf(p->out, "%s<%s>", variable->reducer->name, type_table[part_type(variable->type, 0)].name);
+}
+
+/* Like printf, with @s for text, @d an int, @e an expression, @v a variable's name, @t its type, @b a
+ * list of statements in braces, and @n a new line. */
+static void say(Printer *p, const char *format, ...) {
+    va_list items;
+    va_start(items, format);
+    for (const char *at = format; *at; at++) {
+        if (*at != '@') {
+            fputc(*at, p->out);
+            continue;
+        }
+        switch (*++at) {
+        case 's': fputs(va_arg(items, const char *), p->out); break;
+        case 'd': fprintf(p->out, "%d", va_arg(items, int)); break;
+        case 'e': print_expression(p, va_arg(items, const Node *)); break;
+        case 'v': fputs(va_arg(items, const Variable *)->name, p->out); break;
+        case 't': print_variable_type(p, va_arg(items, const Variable *), false); break;
+        case 'n': fprintf(p->out, "\n%*s", 4 * p->indent, ""); break;
+        default:
+            fputc('{', p->out);
+            p->indent++;
+            print_statements(p, va_arg(items, const Node *));
+            p->indent--;
+            say(p, "@n}");
+        }
+    }
+    va_end(items);
+}
+
+static int number_of(const Printer *p, const Node *node) {
+    return (int)(node - p->program->nodes);
+}
+
+/* ---- Expressions ---- */
+
+static void print_bare_literal(Printer *p, Type type, Scalar value) {
+    if (is_real(type))
+        fprintf(p->out, "%.2f", value.f);
+    else
+        fputs(shown_scalar(type, value).text, p->out);
+}
+
+static void print_literal(Printer *p, Type type, Scalar value) {
+    if (type != BOOL) say(p, "@s(", type_table[type].name);
+    if (!is_record(type)) print_bare_literal(p, type, value);
+    for (int part = 0; part < type_table[type].field_count; part++) {
+        if (part) say(p, ", ");
+        print_literal(p, loads_as(part_type(type, part)), value);
+    }
+    if (type != BOOL) say(p, ")");
+}
+
+static void print_operands(Printer *p, const Node *node, const char *open, const char *close) {
+    for (int i = 0; i < 3 && node->operands[i]; i++) say(p, "@s@e", i ? ", " : open, node->operands[i]);
+    if (node->operands[0]) say(p, close);
+}
+
+static void print_operation(Printer *p, const Node *node) {
+    const OperatorInfo *info = &operator_table[node->op];
+    const Node *left = node->operands[0], *right = node->operands[1];
+    if (isalpha((unsigned char)info->text[0])) {
+        say(p, "@s", info->text);
+        print_operands(p, node, "(", ")");
+    } else if (!right) {
+        say(p, "(@s@e)", info->text, left);
+    } else {
+        say(p, "(@e @s ", left, info->text);
+        if (right->kind == LITERAL && right->type == left->type)
+            print_bare_literal(p, right->type, right->literal);
+        else
+            print_expression(p, right);
+        say(p, ")");
+    }
+}
+
+static void print_in_place(Printer *p, const Node *node) {
+    static const char *const positions[POSITION_COUNT] = {
+        "thread_idx", "block_idx", "global_idx", "lane_idx", "block_size", "grid_size", "grid_threads"};
+    Node *const *operands = node->operands;
+    switch (node->kind) {
+    case LITERAL: print_literal(p, node->type, node->literal); break;
+    case OPERATE: print_operation(p, node); break;
+    case CONVERT: say(p, "@s(@e)", type_table[node->op].name, operands[0]); break;
+    case CHOOSE: say(p, "(@e ? @e : @e)", operands[0], operands[1], operands[2]); break;
+    case POSITION: say(p, "@s()", positions[node->op]); break;
+    case TICKET: say(p, "atomic_accumulate_fetch(@e, 1)", operands[0]); break;
+    case BUILD:
+        say(p, "@s", type_table[node->type].name);
+        print_operands(p, node, "(", ")");
+        break;
+    default:
+        say(p, "@v", node->variable);
+        print_operands(p, node, "[", "]");
+        if (node->field) say(p, ".@s", type_table[node->variable->type].fields[node->field - 1].name);
+    }
+}
+
+static void print_call(Printer *p, const Node *node) {
+    VariableList captured;
+    find_free_variables(node, &captured);
+    say(p, "f_@d(", number_of(p, node));
+    for (int i = 0; i < captured.count; i++) say(p, "@s@v", i ? ", " : "", captured.at[i]);
+    say(p, ")");
+}
+
+static void print_expression(Printer *p, const Node *node) {
+    if (node->is_outlined)
+        print_call(p, node);
+    else
+        print_in_place(p, node);
+}
+
+/* ---- Statements ---- */
+
+static void print_declaration(Printer *p, const Node *node) {
+    const Variable *variable = node->variable;
+    const char *word = variable->storage == GLOBAL ? "global" : variable->storage == FIXED ? "let" : "var";
+    say(p, "@n@s @v: @t", word, variable, variable);
+    say(p, node->operands[0] ? " = @e;" : ";", node->operands[0]);
+}
+
+static void print_value_and_room(Printer *p, const Node *value, const Node *room) {
+    say(p, room ? "(@e, @e" : "(@e", value, room);
+}
+
+static void print_feed(Printer *p, const Node *node) {
+    const Node *place = node->operands[0], *value = node->operands[1];
+    if (node->op != GRID_REDUCE_FEED) {
+        say(p, node->op == ATOMIC_FEED ? "@natomic_accumulate(@e, @e);" : "@n@e <- @e;", place, value);
+        return;
+    }
+    say(p, "@ngrid_reduce_@s", place->variable->reducer->name);
+    print_value_and_room(p, value, node->operands[2]);
+    say(p, ", @e);", place);
+}
+
+static void print_collective(Printer *p, const Node *node) {
+    const Node *value = node->operands[0], *room = node->operands[2];
+    if (node->op >= PASS_ALONG)
+        say(p, "@n@e[(thread_idx() + 1) % block_size()] = @e;@nsync_@s();", room, value,
+            node->op == PASS_ALONG ? "block" : "grid");
+    say(p, "@nlet @v = ", node->variable);
+    switch (node->op) {
+    case BLOCK_REDUCE: say(p, "block_reduce(@s, @e);", node->reducer->name, value); break;
+    case WARP_REDUCE: say(p, "warp_reduce(@s, @e);", node->reducer->name, value); break;
+    case NAMED_BLOCK_REDUCE:
+        say(p, "block_reduce_@s", node->reducer->name);
+        print_value_and_room(p, value, room);
+        say(p, ");");
+        break;
+    case REDUCE_AND_BROADCAST:
+        say(p, "reduce_and_broadcast");
+        print_value_and_room(p, value, room);
+        say(p, ", @e);", node->operands[1]);
+        break;
+    default: say(p, "@e[thread_idx()];@nsync_block();", room);
+    }
+}
+
+static void print_while(Printer *p, const Node *node) {
+    const Variable *round = node->variable;
+    say(p, "@nvar @v: i64;@nwhile @v < @d && @e {", round, round, node->op, node->operands[0]);
+    p->indent++;
+    say(p, "@n@v += 1;", round);
+    print_statements(p, node->body);
+    p->indent--;
+    say(p, "@n}");
+}
+
+static void print_statement(Printer *p, const Node *node) {
+    const Variable *variable = node->variable;
+    Node *const *operands = node->operands;
+    switch (node->kind) {
+    case DECLARE: print_declaration(p, node); break;
+    case FEED: print_feed(p, node); break;
+    case COLLECTIVE: print_collective(p, node); break;
+    case WHILE: print_while(p, node); break;
+    case STORE: say(p, "@n@e @s= @e;", operands[0], operator_table[node->op].text, operands[1]); break;
+    case IF:
+        say(p, node->otherwise ? "@nif @e @b else @b" : "@nif @e @b", operands[0], node->body,
+            node->otherwise);
+        break;
+    case FOR: say(p, "@nfor @v in @e..@e @b", variable, operands[0], operands[1], node->body); break;
+    case FORALL: say(p, "@nforall @v in @e..@e @b", variable, operands[0], operands[1], node->body); break;
+    case RUNS:
+        say(p, "@nforall @v, @v, @v in runs(@e@s) @b", variable, variable + 1, variable + 2, operands[0],
+            node->op ? ", same_half" : "", node->body);
+        break;
+    case BREAK: say(p, "@nbreak;"); break;
+    case CONTINUE: say(p, "@ncontinue;"); break;
+    case RETURN: say(p, "@nreturn;"); break;
+    case CALL:
+        say(p, "@n");
+        print_call(p, node);
+        say(p, ";");
+        break;
+    default: {
+        const char *barrier = node->kind == THREADS && node->op ? "@nsync_grid();" : "";
+        say(p, barrier);
+        print_statements(p, node->body);
+        say(p, barrier);
+    }
+    }
+}
+
+static void print_statements(Printer *p, const Node *first) {
+    for (const Node *node = first; node; node = node->next) print_statement(p, node);
+}
+
+/* ---- Declarations ---- */
+
+typedef struct StoreSearch {
+    const Variable *variable;
+    bool found;
+} StoreSearch;
+
+static void look_for_store(const Node *node, void *context) {
+    StoreSearch *search = context;
+    search->found |= node->kind == STORE && node->operands[0]->variable == search->variable;
+}
+
+static void print_function_head(Printer *p, const Node *node) {
+    VariableList captured;
+    find_free_variables(node, &captured);
+    say(p, "fn f_@d(", number_of(p, node));
+    for (int i = 0; i < captured.count; i++) {
+        StoreSearch search = {captured.at[i], false};
+        visit_tree(node, look_for_store, &search);
+        say(p, "@s@s@v: ", i ? ", " : "", search.found ? "inout " : "", captured.at[i]);
+        print_variable_type(p, captured.at[i], true);
+    }
+    say(p, ") ");
+}
+
+static void print_function(const Node *node, void *context) {
+    Printer *p = context;
+    Node *const *operands = node->operands;
+    if (node->kind != CALL && !node->is_outlined) return;
+    print_function_head(p, node);
+    if (node->kind == CALL) {
+        say(p, "@b\n", node->body);
+        return;
+    }
+    say(p, "-> @s {\n    ", type_table[node->type].name);
+    if (node->kind == CHOOSE) {
+        say(p, "if @e { return @e; }\n    return @e", operands[0], operands[1], operands[2]);
+    } else {
+        say(p, "return ");
+        print_in_place(p, node);
+    }
+    say(p, ";\n}\n");
+}
+
+static void print_kernel(Printer *p) {
+    VariableList list;
+    find_parameters(p->program, &list);
+    say(p, "kernel generated(");
+    for (int i = 0; i < list.count; i++) {
+        Storage storage = list.at[i]->storage;
+        say(p, "@s@s@v: @t", i ? ", " : "",
+            storage == OUTPUT  ? "out "
+            : storage == INOUT ? "inout "
+                               : "",
+            list.at[i], list.at[i]);
+    }
+    say(p, ") {");
+    p->indent++;
+    find_free_variables(p->program->body, &list);
+    for (int i = 0; i < list.count; i++)
+        if (list.at[i]->storage == SHARED)
+            say(p, "@nshared @v: [@d]@t;", list.at[i], p->program->block_size, list.at[i]);
+    print_statements(p, p->program->body);
+    p->indent--;
+    say(p, "\n}\n");
+}
+
+static bool mentions(Printer *p, char *const *text, const char *name) {
+    fflush(p->out);
+    return strstr(*text, name) != NULL;
+}
+
+/* Adds the declarations that the text so far refers to. */
+static void print_library(Printer *p, char *const *text) {
+    for (const Reducer *reducer = reducer_table + BUILT_IN_REDUCERS; reducer < reducer_table + REDUCER_COUNT;
+         reducer++) {
+        const char *type = type_table[reducer->type].name;
+        if (mentions(p, text, reducer->name))
+            say(p, "reducer @s(a: @s, b: @s) -> @s @s\n", reducer->name, type, type, type, reducer->source);
+    }
+    for (const TypeInfo *info = type_table + AFFINE; info <= type_table + ITEM; info++) {
+        if (!mentions(p, text, info->name)) continue;
+        say(p, "struct @s {", info->name);
+        for (int i = 0; i < info->field_count; i++)
+            say(p, " @s: @s,", info->fields[i].name, type_table[info->fields[i].type].name);
+        say(p, " }\n");
+    }
+    if (mentions(p, text, "same_half"))
+        say(p, "fn same_half(a: i32, b: i32) -> bool { return a >> 1 == b >> 1; }\n");
+}
+
+char *source_of(Program *program) {
+    char *text;
+    size_t length;
+    Printer printer = {program, open_memstream(&text, &length), 0};
+    if (!printer.out) abort();
+    print_kernel(&printer);
+    visit_tree(program->body, print_function, &printer);
+    print_library(&printer, &text);
+    fclose(printer.out);
+    return text;
+}

@@ -1,0 +1,160 @@
+#include "tests/generator/reducers.h"
+
+#include <float.h>
+#include <math.h>
+
+static Value chain(Value a, Value b) {
+    return (Value){.part = {{(uint32_t)(a.part[0].u * b.part[0].u)},
+                            {(uint32_t)(a.part[1].u * b.part[0].u + b.part[1].u)}}};
+}
+
+static Value join(Value a, Value b) {
+    return (Value){.part = {a.part[0], b.part[1], {a.part[2].u + b.part[2].u + (a.part[1].i < b.part[0].i)}}};
+}
+
+static Value latest(Value a, Value b) {
+    (void)a;
+    return b;
+}
+
+static Value first_set(Value a, Value b) {
+    return a.part[0].u ? a : b;
+}
+
+static Value cover(Value a, Value b) {
+    return (Value){.part = {operated2(LEAST, F32, a.part[0], b.part[0]),
+                            operated2(GREATEST, F32, a.part[1], b.part[1])}};
+}
+
+static Value tally(Value a, Value b) {
+    return (Value){.part = {{a.part[0].u ^ b.part[0].u},
+                            {a.part[1].u + b.part[1].u},
+                            operated2(GREATEST, F64, a.part[2], b.part[2])}};
+}
+
+static Value compound(Value a, Value b) {
+    return (Value){.part = {{(uint32_t)(a.part[0].u + b.part[0].u + 2 * a.part[0].u * b.part[0].u)}}};
+}
+
+static Value counted(Value a, Value b) {
+    return (Value){.part = {{a.part[0].u + b.part[0].u + 1}}};
+}
+
+const Reducer reducer_table[REDUCER_COUNT] = {
+    {"sum", "iuf", .op = PLUS},
+    {"product", "iuf", .op = TIMES},
+    {"min", "iuf", .op = LEAST},
+    {"max", "iuf", .op = GREATEST},
+    {"and", "iub", .op = BIT_AND},
+    {"or", "iub", .op = BIT_OR},
+    {"xor", "iub", .op = BIT_XOR},
+    {"argmin", "iuf", LEAST, .takes_pairs = true},
+    {"argmax", "iuf", GREATEST, .takes_pairs = true},
+    {"exact_sum", "f", PLUS, .is_exact = true},
+    {"chain", .type = AFFINE, .combine = chain, .identity.part = {{1}}, .is_ordered = true,
+     .source = "identity Affine(1, 0) { return Affine(a.scale * b.scale, a.shift * b.scale + b.shift); }"},
+    {"join", .type = ENDS, .combine = join, .is_ordered = true, .lacks_identity = true,
+     .source = "{ return Ends(a.first, b.last, a.rises + b.rises + u64(i32(a.last < b.first))); }"},
+    {"latest", .type = F64, .combine = latest, .is_ordered = true, .lacks_identity = true,
+     .source = "{ return b; }"},
+    {"first_set", .type = I32, .combine = first_set, .is_ordered = true,
+     .source = "identity 0 { if a != 0 { return a; } return b; }"},
+    {"cover", .type = BOX, .combine = cover, .identity.part = {{.f = INFINITY}, {.f = -INFINITY}},
+     .source = "identity Box(inf, -inf) commutative { return Box(min(a.low, b.low), max(a.high, b.high)); }"},
+    {"tally", .type = TALLY, .combine = tally, .identity.part = {[2] = {.f = -INFINITY}},
+     .source = "identity Tally(false, 0, -inf) commutative {\n"
+               "    return Tally(a.odd ^ b.odd, a.total + b.total, max(a.peak, b.peak));\n}"},
+    {"compound", .type = U32, .combine = compound,
+     .source = "identity 0 commutative { return a + b + 2 * a * b; }"},
+    {"counted", .type = U64, .combine = counted, .lacks_identity = true,
+     .source = "commutative { return a + b + 1; }"},
+};
+
+static bool adds_reals(const Accumulator *accumulator) {
+    return accumulator->reducer->op == PLUS && is_real(accumulator->type);
+}
+
+void open_accumulator(Accumulator *accumulator, const Reducer *reducer, Type type) {
+    *accumulator = (Accumulator){.reducer = reducer, .type = type};
+    if (adds_reals(accumulator)) mpfr_init2(accumulator->total, type == F32 ? 320 : 2200);
+    empty_accumulator(accumulator);
+}
+
+void close_accumulator(Accumulator *accumulator) {
+    if (adds_reals(accumulator)) mpfr_clear(accumulator->total);
+}
+
+static Value identity_of(const Reducer *reducer, Type type) {
+    if (reducer->source) return reducer->identity;
+    Operator op = reducer->op;
+    double real = op == TIMES ? 1 : op == LEAST ? INFINITY : op == GREATEST ? -INFINITY : 0;
+    Scalar first = converted((Scalar){.f = real}, F64, part_type(type, 0));
+    if (op == BIT_AND) first = type == BOOL ? (Scalar){1} : converted((Scalar){.i = -1}, I64, type);
+    return (Value){.part = {first, {.i = -1}}};
+}
+
+void empty_accumulator(Accumulator *accumulator) {
+    accumulator->feeds = 0;
+    accumulator->value = identity_of(accumulator->reducer, accumulator->type);
+    accumulator->magnitude = 0;
+    accumulator->grain = INFINITY;
+    if (adds_reals(accumulator)) mpfr_set_zero(accumulator->total, 1);
+}
+
+static void add_real(Accumulator *accumulator, double term) {
+    mpfr_add_d(accumulator->total, accumulator->total, term, MPFR_RNDN);
+    if (!isfinite(term) || term == 0) return;
+    int exponent;
+    uint64_t digits = (uint64_t)ldexp(frexp(fabs(term), &exponent), DBL_MANT_DIG);
+    accumulator->grain = fmin(accumulator->grain, ldexp((double)(digits & -digits), exponent - DBL_MANT_DIG));
+    accumulator->magnitude += fabs(term);
+}
+
+static Value better_pair(Operator op, Type type, Value kept, Value offered) {
+    Scalar a = kept.part[0], b = offered.part[0];
+    bool a_is_nan = is_real(type) && isnan(a.f), b_is_nan = is_real(type) && isnan(b.f);
+    if (a_is_nan != b_is_nan) return a_is_nan ? kept : offered;
+    if (!a_is_nan && !operated2(EQUAL, type, a, b).u)
+        return operated2(op == LEAST ? BELOW : ABOVE, type, a, b).u ? kept : offered;
+    if (kept.part[1].i == offered.part[1].i && !same_scalar(type, a, b)) { /* -0 and +0: either may win */
+        kept.slack = DBL_MIN;
+        kept.varies = true;
+    }
+    return kept.part[1].i <= offered.part[1].i ? kept : offered;
+}
+
+void feed_accumulator(Accumulator *accumulator, Value value) {
+    const Reducer *reducer = accumulator->reducer;
+    Value *kept = &accumulator->value;
+    Type type = part_type(accumulator->type, 0);
+    if (adds_reals(accumulator))
+        add_real(accumulator, value.part[0].f);
+    else if (accumulator->feeds == 0)
+        *kept = value;
+    else if (reducer->combine)
+        *kept = reducer->combine(*kept, value);
+    else if (reducer->takes_pairs)
+        *kept = better_pair(reducer->op, type, *kept, value);
+    else
+        kept->part[0] = operated2(reducer->op, type, kept->part[0], value.part[0]);
+    accumulator->feeds++;
+}
+
+/* How far a plain sum may be from the exact one. That of f32 is a tree or carried in f64, so its error
+ * does not grow with the count. */
+static double slack_of_sum(const Accumulator *sum) {
+    bool single = sum->type == F32;
+    double epsilon = single ? FLT_EPSILON : DBL_EPSILON, steps = (double)sum->feeds;
+    if (sum->magnitude > (single ? FLT_MAX : DBL_MAX) / 2) return INFINITY;
+    if (sum->magnitude * epsilon < 2 * sum->grain || !mpfr_number_p(sum->total)) return 0;
+    return sum->magnitude * epsilon * (single ? fmin(steps, 128) : steps);
+}
+
+Value accumulated(const Accumulator *accumulator) {
+    Value value = accumulator->value;
+    if (!adds_reals(accumulator)) return value;
+    value.part[0].f = accumulator->type == F32 ? mpfr_get_flt(accumulator->total, MPFR_RNDN)
+                                               : mpfr_get_d(accumulator->total, MPFR_RNDN);
+    if (!accumulator->reducer->is_exact) value.slack = slack_of_sum(accumulator);
+    return value;
+}

@@ -1,0 +1,55 @@
+/* The reducers that programs use, and accumulators that fold from left to right. */
+#ifndef TESTS_GENERATOR_REDUCERS_H
+#define TESTS_GENERATOR_REDUCERS_H
+
+#include "tests/generator/operators.h"
+
+#include <mpfr.h>
+
+typedef struct Reducer {
+    const char *name;
+    /* Built in: */
+    const char *kinds; /* of the types that it takes */
+    Operator op;
+    bool is_exact, takes_pairs;
+    /* A user's: */
+    const char *source;
+    Type type;
+    Value (*combine)(Value a, Value b);
+    Value identity;
+    bool is_ordered, lacks_identity;
+} Reducer;
+
+enum {
+    SUM,
+    PRODUCT,
+    MIN,
+    MAX,
+    AND,
+    OR,
+    XOR,
+    ARGMIN,
+    ARGMAX,
+    EXACT_SUM,
+    BUILT_IN_REDUCERS,
+    REDUCER_COUNT = 18
+};
+extern const Reducer reducer_table[REDUCER_COUNT];
+
+typedef struct Accumulator {
+    const Reducer *reducer;
+    Type type; /* of what it is fed and gives */
+    int64_t feeds;
+    Value value;
+    /* For sums of floats: the exact total, the sum of sizes, and a power of two that divides every term. */
+    mpfr_t total;
+    double magnitude, grain;
+} Accumulator;
+
+void open_accumulator(Accumulator *accumulator, const Reducer *reducer, Type type);
+void close_accumulator(Accumulator *accumulator);
+void empty_accumulator(Accumulator *accumulator);
+void feed_accumulator(Accumulator *accumulator, Value value);
+Value accumulated(const Accumulator *accumulator);
+
+#endif

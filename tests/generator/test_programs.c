@@ -1,0 +1,44 @@
+/* The compiler against a reference, on generated programs.
+ *
+ *     test_programs FIRST COUNT    tries the programs of these seeds, and shrinks and saves those that fail
+ *     test_programs SEED           saves that program without running it, as for one that crashes */
+#include "tests/generator/trial.h"
+#include "tests/support/suite.h"
+
+#include <stdlib.h>
+
+static bool shrinking, only_saving;
+
+START_TEST(agrees_with_the_reference) {
+    Program *program = program_from_seed((uint64_t)_i);
+    Variant variants[VARIANT_COUNT];
+    choose_variants(program, (uint64_t)_i, variants);
+    Failure failure = {0};
+    if (!only_saving) failure = try_program(program, variants, VARIANT_COUNT);
+    for (int i = 0; only_saving && i < VARIANT_COUNT; i++) save_program(program, &variants[i], stdout);
+    if (failure.kind[0]) {
+        if (shrinking) failure = shrink_program(program, variants, failure);
+        printf("\nSeed %d: %s: %s\n", _i, failure.kind, failure.message);
+        if (failure.variant > 0) printf("The first variant had%s\n", variants[0].settings);
+        save_program(program, &variants[failure.variant], stdout);
+    }
+    fflush(stdout);
+    free_program(program);
+    ck_assert_msg(!failure.kind[0], "seed %d: %s", _i, failure.kind);
+}
+END_TEST
+
+int main(int argc, char **argv) {
+    long first = argc > 1 ? strtol(argv[1], NULL, 10) : 0;
+    long count = argc > 2 ? strtol(argv[2], NULL, 10) : argc > 1 ? 1 : 300;
+    if (argc > 3 || first < 0 || count < 1 || count > INT32_MAX - first) {
+        fprintf(stderr, "usage: %s [FIRST [COUNT]]\n", argv[0]);
+        return 2;
+    }
+    only_saving = argc == 2;
+    shrinking = argc == 3;
+    Suite *suite = suite_create("generated programs");
+    TCase *tests = add_case(suite, "seeds");
+    tcase_add_loop_test(tests, agrees_with_the_reference, (int)first, (int)(first + count));
+    return run_suite(suite);
+}

@@ -1,0 +1,112 @@
+#include "tests/generator/trial.h"
+
+#include "tests/support/fixture.h"
+#include "tests/support/suite.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+static Failure mismatch(const char *kind, const Variable *output, int64_t index, int part, Scalar got,
+                        Scalar want) {
+    Failure failure = {0};
+    Type type = part_type(output->type, part);
+    snprintf(failure.kind, sizeof failure.kind, "%s", kind);
+    snprintf(failure.message, sizeof failure.message, "item %" PRId64 " (field %d) of %s is %s, not %s",
+             index, part, output->name, shown_scalar(type, got).text, shown_scalar(type, want).text);
+    return failure;
+}
+
+static bool is_near(Scalar got, Value want) {
+    return want.slack > 0 && (isinf(want.slack) || fabs(got.f - want.part[0].f) <= want.slack);
+}
+
+static Failure compare_output(Variable *output, const char *bytes, bool is_first_run) {
+    for (int64_t i = 0; i < output->length; i++) {
+        Cell *cell = &output->cells[i];
+        Value got = decode_value(output->type, bytes + (size_t)i * bytes_of_type(output->type)),
+              want = cell->value;
+        for (int part = 0; part < part_count(output->type); part++)
+            if (!same_scalar(part_type(output->type, part), got.part[part], want.part[part]) &&
+                !(part == 0 && is_near(got.part[0], want)))
+                return mismatch("wrong result", output, i, part, got.part[part], want.part[part]);
+        if (is_first_run) cell->first_seen = got.part[0];
+        if (want.slack > 0 && !want.varies && !same_scalar(F64, got.part[0], cell->first_seen))
+            return mismatch("other bits than in the first variant", output, i, 0, got.part[0],
+                            cell->first_seen);
+    }
+    return (Failure){0};
+}
+
+/* A diagnostic's first words tell it from those that shrinking may bring about. */
+static Failure failure_from(const rdsl_error *error) {
+    Failure failure = {0};
+    const char *words = strstr(error->message, "error: ");
+    snprintf(failure.kind, sizeof failure.kind, "%s %.24s", rdsl_status_name(error->status),
+             words ? words : "");
+    snprintf(failure.message, sizeof failure.message, "%s", error->message);
+    return failure;
+}
+
+static void find_sizes(Program *program, const rdsl_signature *signature, int64_t *sizes) {
+    for (size_t i = 0; i < signature->size_count; i++)
+        for (Domain domain = ITEMS; domain <= BINS; domain++)
+            if (strcmp(signature->sizes[i], size_of_domain(program, domain)->name) == 0)
+                sizes[i] = program->extents[domain];
+}
+
+static Failure try_launch(Program *program, Fixture *fixture, bool is_first_run) {
+    VariableList parameters;
+    find_parameters(program, &parameters);
+    ck_assert_int_le(parameters.count, FIXTURE_MOST_ARGS);
+    void *args[FIXTURE_MOST_ARGS];
+    for (int i = 0; i < parameters.count; i++) {
+        const Variable *parameter = parameters.at[i];
+        size_t size = bytes_of_type(parameter->type);
+        args[i] =
+            memcpy(zeroed(parameter->length, size), parameter->initial, (size_t)parameter->length * size);
+    }
+    int64_t sizes[DOMAIN_COUNT] = {0};
+    find_sizes(program, rdsl_kernel_signature(fixture->kernel), sizes);
+    rdsl_error error;
+    rdsl_status status = fixture_try(fixture, sizes, args, &error);
+    Failure failure = {0};
+    if (status == RDSL_OK && program->faults)
+        failure = (Failure){"no fault", .message = "an index or a divisor is bad"};
+    else if (status != (program->faults ? RDSL_FAULT : RDSL_OK))
+        failure = failure_from(&error);
+    for (int i = 0; i < parameters.count; i++) {
+        if (status == RDSL_OK && !failure.kind[0] && parameters.at[i]->storage >= OUTPUT)
+            failure = compare_output(parameters.at[i], args[i], is_first_run);
+        free(args[i]);
+    }
+    return failure;
+}
+
+static Failure try_variant(Program *program, const char *source, const Variant *variant, bool is_first) {
+    char options[1024];
+    snprintf(options, sizeof options, "%s --arch=%s --device=%s,seed=%d%s", variant->settings, variant->arch,
+             test_device(), variant->schedule, variant->is_checked ? ",check=true --check" : "");
+    Fixture fixture;
+    rdsl_error error;
+    Failure failure = {0};
+    if (fixture_try_open(&fixture, source, options, &error) != RDSL_OK) failure = failure_from(&error);
+    fixture.misalignment = variant->misalignment;
+    fixture.stagger = variant->stagger;
+    for (int launch = 0; launch < variant->launches && !failure.kind[0]; launch++)
+        failure = try_launch(program, &fixture, is_first && launch == 0);
+    fixture_close(&fixture);
+    return failure;
+}
+
+Failure try_program(Program *program, const Variant *variants, int count) {
+    char *source = source_of(program);
+    Failure failure = {0};
+    for (int i = 0; i < count && !failure.kind[0]; i++) {
+        failure = try_variant(program, source, &variants[i], i == 0);
+        failure.variant = i;
+    }
+    free(source);
+    return failure;
+}

@@ -1,0 +1,38 @@
+/* Runs a program on the device under several settings, and compares it with the reference. */
+#ifndef TESTS_GENERATOR_TRIAL_H
+#define TESTS_GENERATOR_TRIAL_H
+
+#include "tests/generator/program.h"
+
+enum { VARIANT_COUNT = 3 };
+
+/* The variants of one program differ only in what may not change a result's bits. */
+typedef struct Variant {
+    char settings[512]; /* each after a space */
+    char arch[16];
+    int schedule; /* the CPU device's seed */
+    bool is_checked;
+    size_t misalignment, stagger;
+    int launches;
+} Variant;
+
+typedef struct Failure {
+    char kind[64]; /* empty if there is none; stays the same as a program shrinks */
+    char message[2400];
+    int variant;
+} Failure;
+
+/* variants.c */
+void choose_variants(const Program *program, uint64_t seed, Variant *variants);
+
+/* trial.c: tries the first `count` variants of a settled program. */
+Failure try_program(Program *program, const Variant *variants, int count);
+
+/* shrink.c: cuts the program down while it fails in the same way. */
+Failure shrink_program(Program *program, const Variant *variants, Failure failure);
+
+/* save.c: writes the source and the inputs to a new folder, and prints the source and a command that
+ * runs it. */
+void save_program(Program *program, const Variant *variant, FILE *report);
+
+#endif

@@ -1,0 +1,88 @@
+/* The types and values of generated programs. Nothing in this folder uses the compiler's own. */
+#ifndef TESTS_GENERATOR_VALUES_H
+#define TESTS_GENERATOR_VALUES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+// clang-format off
+typedef enum Type {
+    BOOL, I32, U32, I64, U64, F32, F64,
+    I8, U8, I16, U16, F16, BF16,
+    AFFINE, ENDS, BOX, TALLY, ITEM,
+    PAIR_I32, PAIR_U32, PAIR_I64, PAIR_U64, PAIR_F32, PAIR_F64, /* of argmin and argmax */
+    TYPE_COUNT
+} Type;
+// clang-format on
+
+enum { MOST_FIELDS = 3 };
+
+typedef struct TypeInfo {
+    const char *name;
+    char kind; /* as NumPy has it: b, i, u or f; 0 for a struct */
+    int bytes;
+    int field_count;
+    struct {
+        const char *name;
+        Type type;
+    } fields[MOST_FIELDS];
+} TypeInfo;
+
+extern const TypeInfo type_table[TYPE_COUNT];
+
+static inline bool is_record(Type type) {
+    return type >= AFFINE;
+}
+static inline bool is_pair(Type type) {
+    return type >= PAIR_I32;
+}
+static inline bool is_real(Type type) {
+    return type_table[type].kind == 'f';
+}
+static inline bool is_whole(Type type) {
+    return type_table[type].kind == 'i' || type_table[type].kind == 'u';
+}
+static inline Type pair_of(Type type) {
+    return (Type)(PAIR_I32 + (type - I32));
+}
+static inline Type loads_as(Type type) {
+    return type < I8 || type > BF16 ? type : is_real(type) ? F32 : I32;
+}
+
+/* A type that is not a struct counts as its own only part. */
+static inline int part_count(Type type) {
+    return is_record(type) ? type_table[type].field_count : 1;
+}
+static inline Type part_type(Type type, int part) {
+    return is_record(type) ? type_table[type].fields[part].type : type;
+}
+
+/* Integers are extended to 64 bits, and floats to doubles. */
+typedef union Scalar {
+    uint64_t u;
+    int64_t i;
+    double f;
+} Scalar;
+
+typedef struct Value {
+    Scalar part[MOST_FIELDS];
+    double slack; /* above 0: part[0] depends on a grouping, and may be off by this much */
+    bool varies;  /* that grouping may differ from run to run */
+} Value;
+
+Scalar converted(Scalar value, Type from, Type to);
+bool same_scalar(Type type, Scalar a, Scalar b);
+
+typedef struct ShownScalar {
+    char text[32];
+} ShownScalar;
+
+ShownScalar shown_scalar(Type type, Scalar value);
+
+/* Values in memory, in C's layout. */
+size_t bytes_of_type(Type type);
+void encode_value(Type type, Value value, void *memory);
+Value decode_value(Type type, const void *memory);
+
+#endif
