@@ -2,8 +2,8 @@
 #ifndef RDSL_SETTINGS_H
 #define RDSL_SETTINGS_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "compiler/rdslc.h"
+#include "grammar/unit.h"
 
 typedef enum LoadModifier { LOAD_DEFAULT, LOAD_CA, LOAD_CG, LOAD_CS, LOAD_NC } LoadModifier;
 typedef enum BlockAlgorithm { BLOCK_WARP_SHUFFLE, BLOCK_RAKING, BLOCK_TREE } BlockAlgorithm;
@@ -30,5 +30,22 @@ typedef struct Settings {
     bool bounds_checks, fast_math;
     const char *launch_defaults; /* the launching keys that were given, as "key=value,key=value", or NULL */
 } Settings;
+
+enum { THREAD_LEVEL_BLOCK_SIZE = 256 };
+
+/* A key with a value that it takes: a number, or the index of one of its choices. */
+typedef struct Choice {
+    const rdslc_setting *setting;
+    int64_t value;
+    Span span;
+} Choice;
+typedef LIST(Choice) Choices;
+
+/* These report a key or a value that is wrong, and then give NULL or add nothing. */
+const rdslc_setting *require_setting(Unit *unit, const char *key, Span span);
+void add_choice(Unit *unit, Choices *choices, const rdslc_setting *setting, const char *value, Span span);
+
+/* The last choice for a key wins. */
+Settings settle_choices(Unit *unit, Choices choices);
 
 #endif

@@ -138,11 +138,11 @@ struct Statement {
     Statements body, otherwise;
 };
 
-typedef enum Access { ACCESS_READ, ACCESS_OUT, ACCESS_INOUT } Access;
+typedef enum Direction { DIRECTION_IN, DIRECTION_OUT, DIRECTION_INOUT } Direction;
 
 /* A parameter or a field. */
 typedef struct Member {
-    Access access;
+    Direction direction;
     Word word;
     const TypeExpr *type;
 } Member;

@@ -131,14 +131,14 @@ parameter_list
     ;
 parameter
     : member
-    | OUT member   { $$ = $member; $$.access = ACCESS_OUT; }
-    | INOUT member { $$ = $member; $$.access = ACCESS_INOUT; }
+    | OUT member   { $$ = $member; $$.direction = DIRECTION_OUT; }
+    | INOUT member { $$ = $member; $$.direction = DIRECTION_INOUT; }
     ;
 fields
     : member            { APPEND($$, (Members){0}, $member); }
     | fields ',' member { APPEND($$, $1, $member); }
     ;
-member: word ':' type { $$ = (Member){ACCESS_READ, $word, $type}; };
+member: word ':' type { $$ = (Member){DIRECTION_IN, $word, $type}; };
 
 /* ---- Types ---- */
 

@@ -58,7 +58,7 @@ static void print_statements(const Printer *p, Statements statements, int indent
 }
 
 static void print_declaration(const Printer *p, const Declaration *declaration) {
-    static const char *const accesses[] = {[ACCESS_READ] = "", [ACCESS_OUT] = "out ", [ACCESS_INOUT] = "inout "};
+    static const char *const directions[] = {[DIRECTION_IN] = "", [DIRECTION_OUT] = "out ", [DIRECTION_INOUT] = "inout "};
     PRINT(p, "%s %s", declaration_keyword(declaration->kind), declaration->word.name->text);
     print_type(p, ": ", declaration->type);
     print_expr(p, declaration->kind == DECLARATION_REDUCER ? " identity " : " ", declaration->value);
@@ -71,7 +71,7 @@ static void print_declaration(const Printer *p, const Declaration *declaration) 
     for (uint32_t i = 0; i < declaration->members.count; i++) {
         const Member *member = &declaration->members.at[i];
         PRINT(p, "  %s %s%s", declaration->kind == DECLARATION_STRUCT ? "field" : "parameter",
-              accesses[member->access], member->word.name->text);
+              directions[member->direction], member->word.name->text);
         print_type(p, ": ", member->type);
         PRINT(p, "\n");
     }

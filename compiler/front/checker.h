@@ -1,0 +1,345 @@
+/* The checker walks each body once, and builds its IR as it goes. What is wrong is reported and becomes an
+ * invalid operand, place or shape, which all that uses it passes on in silence. */
+#ifndef RDSL_CHECKER_H
+#define RDSL_CHECKER_H
+
+#include "compiler/front/front.h"
+#include "compiler/ir/builder.h"
+#include "compiler/spelling.h"
+#include "intrinsics/table.h"
+
+enum { MAX_MEMBERS = 256, MAX_LEAVES = 1024, MAX_CHECKER_DEPTH = 2 * MAX_NESTING };
+
+/* ---- What expressions stand for ---- */
+
+typedef enum UntypedKind { UNTYPED_NUMBER, UNTYPED_OPERATOR, UNTYPED_CHOICE, UNTYPED_CALL } UntypedKind;
+
+/* An expression of literals, which is built only when its use has given it a type. */
+typedef struct Untyped {
+    UntypedKind kind;
+    bool is_float;
+    bool has_remainder;   /* an integer `/` in it may have dropped one, so it cannot become a float */
+    bool is_complement;   /* made by `~`, so it fits an unsigned type though it is negative */
+    bool vanishes_as_f32;
+    uint32_t size;
+    Wide integer;
+    float as_f32;
+    double as_f64;
+    Operator op;
+    const Intrinsic *intrinsic;
+    const struct Untyped *operands[3];
+    Value captured; /* a choice's condition, or a shift's count */
+} Untyped;
+
+typedef enum OperandKind {
+    OPERAND_INVALID,
+    OPERAND_NOTHING, /* what a call without a result gives */
+    OPERAND_TYPED,
+    OPERAND_UNTYPED,
+    OPERAND_PAIR
+} OperandKind;
+
+/* Why an operand may not be widened: it may have lost what the wider type would have kept. */
+typedef enum Loss { LOSS_NONE, LOSS_WRAPPED, LOSS_DEFAULT_F32 } Loss;
+
+typedef struct Operand {
+    OperandKind kind;
+    Loss loss;
+    Span span;
+    const Type *type;
+    union {
+        const Value *leaves;
+        const Untyped *untyped;
+        const struct Operand *pair;
+    };
+} Operand;
+#define INVALID ((Operand){0})
+
+typedef enum PlaceKind { PLACE_INVALID, PLACE_FIXED, PLACE_VARIABLE, PLACE_STORAGE } PlaceKind;
+
+/* A name with the indices and fields that follow it, before anything is loaded. */
+typedef struct Place {
+    PlaceKind kind;
+    bool is_writable;
+    bool has_default_type; /* a `var` that took its type from a literal */
+    Span span;
+    Word root;        /* where the name was declared */
+    const char *role; /* what a fixed name is, for messages: "a size" */
+    const Type *type; /* as it lies in memory; of an array, its elements' */
+    Operand value;    /* unless it is storage */
+    Storage *storage;
+    Values indices; /* fewer than the rank for an array */
+    uint32_t first_leaf;
+} Place;
+
+/* What a type expression says, but for its dimensions. */
+typedef struct Shape {
+    const Type *type; /* NULL if invalid */
+    const Reducer *reducer;
+    struct Symbol *user_reducer;
+} Shape;
+
+/* ---- Names ---- */
+
+/* A parameter of a fn. */
+typedef struct Formal {
+    Shape shape;
+    bool is_storage;
+} Formal;
+
+/* The dimension of an argument that gives one of a fn's sizes. */
+typedef struct SizeSource {
+    uint32_t size, parameter, axis;
+} SizeSource;
+
+/* A body is checked once for each way in which it is used. */
+typedef struct Instance {
+    bool is_fast;
+    const uint8_t *element_ranks; /* for each parameter that is given one element of an array, that array's rank */
+    const Formal *formals;
+    Words sizes;
+    LIST(SizeSource) sources;
+    const Type *result;
+    const Function *function;
+    const Reducer *reducer;
+    bool is_valid;
+    struct Instance *next;
+} Instance;
+
+typedef struct Symbol {
+    Declaration declaration;
+    bool is_in_prelude, is_being_checked, is_checked;
+    const char *define; /* the text from the command line that replaced its value */
+    Operand value;           /* a const's */
+    const Function *routine; /* works out a const that did not fold */
+    Shape shape;
+    uint32_t height; /* how deeply a struct nests */
+    Instance *instances;
+} Symbol;
+
+typedef struct Local {
+    Place place;
+    uint32_t frame, scope;
+    struct Local *hidden, *previous;
+} Local;
+
+typedef struct Meaning {
+    Local *local, *expired;
+    Symbol *symbol, *prelude_symbol, *kernel;
+    const Symbol *unknown_in; /* so that a missing name is reported once in a body */
+} Meaning;
+
+/* ---- The checker's state ---- */
+
+/* A stretch of statements that `continue` or `return` may leave. It becomes a SCOPE only if one does. */
+typedef struct Region {
+    Block *outer, inner;
+    Stmt *scope;
+} Region;
+
+typedef struct Loop {
+    Stmt *stmt;
+    Region iteration;
+    bool is_left;
+    struct Loop *outer;
+} Loop;
+
+/* The declaration that is being checked. */
+typedef struct Frame {
+    Symbol *symbol;
+    uint32_t serial, scope;
+    Builder builder;
+    Local *first_outside;
+    Kernel *kernel;
+    Loop *loop;
+    Region body;
+    const Statement *last_statement;
+    const Type *result;
+    Values results;
+    struct Frame *outer;
+} Frame;
+
+typedef struct Checker {
+    Program *program;
+    Unit *unit;
+    Names *names;
+    LIST(Symbol *) symbols;
+    Choices overrides;
+    Frame *frame;
+    Local *locals; /* the latest that is in scope */
+    uint32_t frame_count, depth;
+    uint32_t height; /* of the deepest struct named since it was reset */
+    bool has_prelude, has_lost_call;
+    const Reducer *reducers[REDUCER_USER][F64 + 1];
+} Checker;
+
+#define ERROR(c, span, ...) unit_error((c)->unit, span, __VA_ARGS__)
+#define HINT(c, ...) unit_hint((c)->unit, __VA_ARGS__)
+#define NOTE(c, span, ...) unit_note((c)->unit, span, __VA_ARGS__)
+
+/* ---- scopes.c ---- */
+
+void enter_frame(Checker *c, Frame *frame, Symbol *symbol, Block *block, bool is_fast);
+void leave_frame(Checker *c);
+Local *open_scope(Checker *c);
+void close_scope(Checker *c, Local *mark);
+/* Each level of recursion is counted, so that no chain of declarations can overflow the stack. */
+void descend(Checker *c, Span span);
+void ascend(Checker *c);
+/* The frame's builder, set to give its statements this span. */
+Builder *at(Checker *c, Span span);
+/* Sends statements to another block, and gives the one that they went to before. */
+Block *divert(Checker *c, Block *block);
+void append_all(Block *block, Block statements);
+bool is_fast(const Checker *c);
+
+Meaning *meaning_of(Checker *c, Name *name);
+void declare_local(Checker *c, Word word, Place place);
+const Local *find_local(Checker *c, Name *name);
+Symbol *find_symbol(Checker *c, Name *name);
+Symbol *add_symbol(Checker *c, const Declaration *declaration, bool is_in_prelude);
+/* The text of the source, if it is short enough to quote in a hint; otherwise `fallback`. */
+const char *quote(Checker *c, Span span, const char *fallback);
+
+/* ---- unknown.c ---- */
+
+void report_unknown_value(Checker *c, Word word);
+void report_unknown_function(Checker *c, Word word);
+void report_unknown_type(Checker *c, Word word);
+void hint_at_accumulator(Checker *c, const char *reducer);
+void report_method(Checker *c, const Expr *call);
+void report_unknown_field(Checker *c, const Place *place, Word field);
+
+/* ---- declarations.c ---- */
+
+/* False, with an error, if the symbol is already being checked. */
+bool begin_symbol(Checker *c, Symbol *symbol, Span use);
+void end_symbol(Checker *c, Symbol *symbol);
+Operand use_const(Checker *c, Symbol *symbol, Span use);
+
+/* ---- shapes.c ---- */
+
+Scalar find_scalar(const char *name);
+Shape resolve_word(Checker *c, Word word, Word argument);
+Shape resolve_element(Checker *c, const TypeExpr *type);
+/* The type of a value, for which a memory-only type stands for what it loads as. NULL if invalid. */
+const Type *resolve_value_type(Checker *c, const TypeExpr *type, const char *what);
+Shape resolve_declared_type(Checker *c, Symbol *symbol, Span use);
+const Type *loaded_type(const Type *type);
+bool is_pair_type(const Type *type);
+const Reducer *builtin_reducer(Checker *c, const BuiltinReducer *builtin, const Type *type, Span span);
+bool has_identity(const Reducer *reducer);
+
+/* ---- storage.c ---- */
+
+/* NULL if it is invalid. Its dimensions are left for the caller. */
+Storage *make_storage(Checker *c, StorageKind kind, Word word, const TypeExpr *type);
+Value check_size(Checker *c, const Expr *expr);
+/* Declares the names in the parameters' brackets that mean nothing yet, and gives them. */
+Words declare_sizes(Checker *c, Members parameters, RegisterKind kind, Values *sizes);
+bool is_counted(const Expr *dimension);
+Place storage_place(Storage *storage, bool is_writable);
+Place fixed_place(Operand value, const char *role);
+void check_storage_declaration(Checker *c, const Statement *statement);
+
+/* ---- operands.c ---- */
+
+Operand typed(const Type *type, const Value *leaves, Span span);
+Operand scalar_operand(Checker *c, Value value, Span span);
+Value *new_leaves(Checker *c, const Type *type);
+Operand zero_of(Checker *c, const Type *type, Span span);
+void add_leaves(Checker *c, Values *values, Operand operand);
+Operand snapshot(Checker *c, Operand operand);
+/* The type that it has, or takes with nothing to go by; VOID for what is no scalar. */
+Scalar scalar_of(Operand operand);
+const char *describe_operand(Operand operand);
+/* Each of these gives a typed operand, or an invalid one. `what` names the use: "the condition". */
+Operand settle(Checker *c, Operand operand);
+Operand coerce(Checker *c, Operand operand, const Type *type, const char *what);
+Operand convert_explicitly(Checker *c, Operand operand, Scalar type, Span span);
+/* An integer of any type as an i64; no value if it is invalid. */
+Value as_index(Checker *c, Operand operand, const char *what);
+/* Gives the operands one type, unless all are untyped. False if it cannot. */
+bool unify(Checker *c, Operand *operands, uint32_t count, bool widens_floats, Span span, const char *what);
+bool require_domain(Checker *c, Operand operand, Domain domain, Span span, const char *what);
+
+/* ---- untyped.c ---- */
+
+Operand untyped_number(Checker *c, const Number *number, Span span);
+bool is_integer_literal(Operand operand);
+/* Folds the node if it can. Its operands are untyped. */
+Operand untyped_node(Checker *c, Untyped node, const Operand *operands, uint32_t count, Span span);
+/* No value if it does not fit. */
+Value build_untyped(Checker *c, const Untyped *untyped, Scalar type, Span span);
+/* Makes an operand that was checked into `arm` usable after the branch that will hold it. */
+Operand export_untyped(Checker *c, Operand operand, Block *arm);
+
+/* ---- operators.c, conditionals.c ---- */
+
+Operand check_unary(Checker *c, const Expr *expr);
+Operand check_binary(Checker *c, const Expr *expr);
+Operand check_short_circuit(Checker *c, const Expr *expr);
+bool operator_accepts(Checker *c, Operator op, Operand operand);
+void assign_in_arm(Checker *c, Block *arm, Value variable, Value value);
+Operand check_conditional(Checker *c, const Expr *expr);
+Operand apply_binary(Checker *c, Operator op, Operand left, Operand right, Span op_span);
+/* `right` is no value for a unary operator. */
+Value build_operator(Builder *b, Operator op, Value left, Value right);
+Value build_equality(Builder *b, const Value *left, const Value *right, uint32_t count);
+
+/* ---- expressions.c ---- */
+
+/* May give nothing, as a call can. */
+Operand check_effect(Checker *c, const Expr *expr);
+Operand check_value(Checker *c, const Expr *expr);
+/* An invalid condition reads as true. */
+Value check_condition(Checker *c, const Expr *expr);
+
+/* ---- places.c ---- */
+
+Place check_place(Checker *c, const Expr *expr);
+/* How many indices it still needs. */
+uint32_t rank_of_place(const Place *place);
+const char *name_of_place(const Place *place);
+Operand load_place(Checker *c, const Place *place);
+/* One accumulator, or with `may_be_array` a whole array of them; otherwise an invalid place. */
+Place check_accumulator(Checker *c, const Expr *expr, const char *user, bool may_be_array);
+/* A statement on the place's storage, with its indices as the first operands. */
+Stmt *build_access(Checker *c, Op op, const Place *place, Span span);
+Operand add_results(Checker *c, Stmt *stmt, const Type *type);
+/* Rounds or wraps the leaves of a value that a struct will hold as `type`. */
+void narrow_leaves(Checker *c, Value *leaves, Operand value, const Type *type);
+void check_assignment(Checker *c, const Statement *statement);
+void check_feed(Checker *c, const Statement *statement);
+
+/* ---- functions.c, calls.c ---- */
+
+/* NULL, with an error, if it is recursive. */
+const Instance *instantiate(Checker *c, Symbol *symbol, const uint8_t *element_ranks, bool is_fast, Span use);
+Operand check_call(Checker *c, const Expr *call);
+/* The function that tells whether two neighbours of this type are in one run; `same` may be NULL. */
+const Function *check_equality(Checker *c, const Type *key, const Expr *same);
+const Function *find_in_prelude(Checker *c, const char *name);
+
+/* ---- builtins.c, collectives.c ---- */
+
+Operand check_intrinsic(Checker *c, const Intrinsic *intrinsic, const Expr *call);
+Value build_maths(Checker *c, const Intrinsic *intrinsic, const Value *operands, uint32_t count, Span span);
+Operand check_collective(Checker *c, const Intrinsic *intrinsic, const Expr *call);
+
+/* ---- statements.c, loops.c ---- */
+
+/* These give whether control can reach their end. */
+bool check_statements(Checker *c, Statements statements);
+bool check_body(Checker *c, Statements statements);
+bool check_loop(Checker *c, const Statement *statement);
+void check_jump(Checker *c, const Statement *statement);
+void begin_region(Checker *c, Region *region);
+void leave_region(Checker *c, Region *region, const Statement *jump);
+void end_region(Checker *c, Region *region);
+
+/* ---- kernels.c ---- */
+
+void check_kernel(Checker *c, Symbol *symbol);
+
+#endif

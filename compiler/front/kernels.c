@@ -1,0 +1,139 @@
+/* A kernel's settings and parameters, and the order of its checks. */
+#include "compiler/front/checker.h"
+#include "compiler/front/legality.h"
+
+#include <string.h>
+
+/* ---- @config ---- */
+
+/* The value as the command line would spell it, or NULL if it is invalid. */
+static const char *spell_value(Checker *c, const rdslc_setting *setting, const Expr *expr) {
+    bool takes_words = setting->choices && strcmp(setting->choices[0], "false") != 0;
+    if (expr->kind == EXPR_NAME && (takes_words || !find_symbol(c, expr->word.name))) return expr->word.name->text;
+    Operand operand = settle(c, check_value(c, expr));
+    if (!operand.kind) return NULL;
+    Value value = operand.leaves[0];
+    if (!is_constant(value) || !is_in_domain(DOMAIN_BITS, operand.type->scalar)) return quote(c, expr->span, "...");
+    if (value.type == BOOL) return value.bits ? "true" : "false";
+    return unit_format(c->unit, "%lld", (long long)integer_of(value));
+}
+
+static bool is_first_mention(Checker *c, Config config, uint32_t index) {
+    Word key = config.at[index].key;
+    for (uint32_t i = 0; i < index; i++) {
+        if (config.at[i].key.name != key.name) continue;
+        ERROR(c, key.span, "%s is set twice", key.name->text);
+        return false;
+    }
+    return true;
+}
+
+/* Gives the expression of `threads`, which must wait for the sizes. */
+static const Expr *check_config(Checker *c, Kernel *kernel, Config config) {
+    const Expr *threads = NULL;
+    Choices choices = {0};
+    for (uint32_t i = 0; i < config.count; i++) {
+        ConfigEntry entry = config.at[i];
+        const rdslc_setting *setting = require_setting(c->unit, entry.key.name->text, entry.key.span);
+        if (!setting || !is_first_mention(c, config, i)) continue;
+        if (setting->stage == RDSLC_STAGE_SOURCE) {
+            threads = entry.value;
+            continue;
+        }
+        const char *value = spell_value(c, setting, entry.value);
+        if (value) add_choice(c->unit, &choices, setting, value, entry.value->span);
+    }
+    for (uint32_t i = 0; i < c->overrides.count; i++) PUSH(c->unit, choices, c->overrides.at[i]);
+    kernel->settings = settle_choices(c->unit, choices);
+    return threads;
+}
+
+/* ---- Parameters ---- */
+
+static Place make_value_parameter(Checker *c, Parameter *parameter, const Type *type) {
+    parameter->type = type;
+    for (uint32_t i = 0; i < type->leaf_count; i++) {
+        RegisterKind kind = type->scalar == I64 ? REGISTER_PLANNED : REGISTER_TEMPORARY;
+        Value leaf = new_register(c->program, loaded_scalar(type->leaves[i].scalar), kind, parameter->name);
+        PUSH(c->unit, parameter->leaves, leaf);
+    }
+    return fixed_place(typed(type, parameter->leaves.at, parameter->span), "a parameter");
+}
+
+static Place make_parameter(Checker *c, Parameter *parameter, const Member *member) {
+    static const StorageKind kinds[] = {[DIRECTION_IN] = STORAGE_INPUT, [DIRECTION_OUT] = STORAGE_OUTPUT, [DIRECTION_INOUT] = STORAGE_INOUT};
+    *parameter = (Parameter){.name = member->word.name->text, .span = member->word.span};
+    Shape shape = resolve_element(c, member->type);
+    if (!shape.type) return (Place){0};
+    if (member->direction == DIRECTION_IN && shape.reducer) {
+        ERROR(c, parameter->span, "an accumulator must be declared 'out' or 'inout'");
+        HINT(c, "write 'out %s: %s'", parameter->name, quote(c, member->type->span, "..."));
+    } else if (member->direction == DIRECTION_IN && !member->type->is_array) {
+        return make_value_parameter(c, parameter, loaded_type(shape.type));
+    } else if (member->direction == DIRECTION_OUT && shape.reducer && !member->type->is_array && !has_identity(shape.reducer)) {
+        ERROR(c, parameter->span, "'%s' needs a start value, as its reducer has no identity", parameter->name);
+        HINT(c, "declare it 'inout', so that the caller gives one; or give the reducer an 'identity'");
+    }
+    parameter->storage = make_storage(c, kinds[member->direction], member->word, member->type);
+    return storage_place(parameter->storage, member->direction != DIRECTION_IN);
+}
+
+static Storage *check_count(Checker *c, const Storage *counted, uint32_t axis, const Expr *name) {
+    if (axis || counted->kind == STORAGE_INPUT) {
+        ERROR(c, name->span, "only the first dimension of an output can have a count");
+        return NULL;
+    }
+    const Local *local = name->kind == EXPR_NAME ? find_local(c, name->word.name) : NULL;
+    if (local && !local->place.kind) return NULL;
+    Storage *count = local ? local->place.storage : NULL;
+    if (count && !count->rank && is_integer(count->element->scalar)) return count;
+    ERROR(c, name->span, "a count must name an integer output of this kernel");
+    HINT(c, "declare 'out %s: sum<i64>'", quote(c, name->span, "count"));
+    return NULL;
+}
+
+static void measure_parameter(Checker *c, Storage *storage, Exprs dimensions) {
+    for (uint32_t i = 0; i < storage->rank; i++) {
+        const Expr *dimension = dimensions.at[i];
+        if (is_counted(dimension)) {
+            storage->count = check_count(c, storage, i, dimension->operands.at[0]);
+            dimension = dimension->operands.at[1];
+        }
+        storage->dimensions[i] = check_size(c, dimension);
+    }
+}
+
+static void check_parameters(Checker *c, Kernel *kernel, Members members) {
+    for (uint32_t i = 0; i < members.count; i++) {
+        Parameter parameter;
+        declare_local(c, members.at[i].word, make_parameter(c, &parameter, &members.at[i]));
+        PUSH(c->unit, kernel->parameters, parameter);
+    }
+    declare_sizes(c, members, REGISTER_PLANNED, &kernel->sizes);
+    for (uint32_t i = 0; i < members.count; i++)
+        if (kernel->parameters.at[i].storage) measure_parameter(c, kernel->parameters.at[i].storage, members.at[i].type->dimensions);
+}
+
+void check_kernel(Checker *c, Symbol *symbol) {
+    const Declaration *declaration = &symbol->declaration;
+    Program *program = c->program;
+    FirstIds first = {program->register_count, program->storage_count, program->statement_count};
+    Kernel *kernel = NEW(c->unit, Kernel);
+    *kernel = (Kernel){.name = declaration->word.name->text, .span = declaration->word.span};
+    PUSH(c->unit, program->kernels, kernel);
+    const Expr *threads = check_config(c, kernel, declaration->config);
+
+    Frame frame;
+    enter_frame(c, &frame, symbol, &kernel->body, kernel->settings.fast_math);
+    frame.kernel = kernel;
+    check_parameters(c, kernel, declaration->members);
+    if (threads) kernel->threads = check_size(c, threads);
+    check_body(c, declaration->body);
+    leave_frame(c);
+
+    kernel->is_thread_level = find_thread_level(kernel->body);
+    check_storage_sizes(c->unit, kernel->body, kernel->settings.block_size);
+    check_parallel_loops(program, kernel, first, c->has_lost_call);
+    check_uniformity(program, kernel, first);
+    if (!unit_has_errors(c->unit)) verify_kernel(program, kernel, "check");
+}

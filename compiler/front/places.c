@@ -1,0 +1,212 @@
+/* Names, elements and fields, and the statements that write to them. */
+#include "compiler/front/checker.h"
+
+#include <string.h>
+
+uint32_t rank_of_place(const Place *place) {
+    return place->kind == PLACE_STORAGE ? place->storage->rank - place->indices.count : 0;
+}
+
+const char *name_of_place(const Place *place) { return place->root.name ? place->root.name->text : "this"; }
+
+static const char *sample_indices(uint32_t rank) {
+    static const char *const samples[MAX_RANK] = {"i", "r, c", "i, j, k", "i, j, k, l"};
+    return samples[rank - 1];
+}
+
+static Place check_name(Checker *c, Word word) {
+    const Local *local = find_local(c, word.name);
+    if (local) return local->place;
+    Symbol *symbol = find_symbol(c, word.name);
+    if (!symbol || symbol->declaration.kind != DECLARATION_CONST) {
+        report_unknown_value(c, word);
+        return (Place){0};
+    }
+    Place place = fixed_place(use_const(c, symbol, word.span), "a const");
+    place.root = symbol->declaration.word;
+    return place;
+}
+
+static Place check_element(Checker *c, const Expr *expr) {
+    Place place = check_place(c, expr->operands.at[0]);
+    uint32_t count = expr->operands.count - 1, rank = rank_of_place(&place);
+    Values indices = {0};
+    bool is_valid = place.kind != PLACE_INVALID;
+    for (uint32_t i = 1; i <= count; i++) {
+        Value index = as_index(c, check_value(c, expr->operands.at[i]), "an index");
+        PUSH(c->unit, indices, index);
+        is_valid &= index.type != VOID;
+    }
+    if (place.kind && !rank) {
+        ERROR(c, place.span, "'%s' is not an array", quote(c, place.span, name_of_place(&place)));
+    } else if (place.kind && count != rank) {
+        ERROR(c, expr->span, "'%s' has %u dimension%s, but is given %u ind%s", name_of_place(&place), rank,
+              rank == 1 ? "" : "s", count, count == 1 ? "ex" : "ices");
+        HINT(c, "write '%s[%s]'", name_of_place(&place), sample_indices(rank));
+    } else if (is_valid) {
+        place.indices = indices;
+        return place;
+    }
+    return (Place){0};
+}
+
+static Place check_field(Checker *c, const Expr *expr) {
+    Place place = check_place(c, expr->operands.at[0]);
+    if (!place.kind) return place;
+    for (uint32_t i = 0; place.type && !rank_of_place(&place) && i < place.type->field_count; i++) {
+        const Field *field = &place.type->fields[i];
+        if (strcmp(field->name, expr->word.name->text) != 0) continue;
+        place.type = field->type;
+        place.first_leaf += field->first_leaf;
+        if (place.kind != PLACE_STORAGE) place.value = typed(loaded_type(field->type), place.value.leaves + field->first_leaf, expr->span);
+        return place;
+    }
+    report_unknown_field(c, &place, expr->word);
+    return (Place){0};
+}
+
+Place check_place(Checker *c, const Expr *expr) {
+    descend(c, expr->span);
+    Place place = expr->kind == EXPR_NAME    ? check_name(c, expr->word)
+                  : expr->kind == EXPR_INDEX ? check_element(c, expr)
+                  : expr->kind == EXPR_FIELD ? check_field(c, expr)
+                                             : fixed_place(check_value(c, expr), NULL);
+    ascend(c);
+    place.span = place.value.span = expr->span;
+    return place;
+}
+
+/* ---- Reading ---- */
+
+Stmt *build_access(Checker *c, Op op, const Place *place, Span span) {
+    Builder *b = at(c, span);
+    Stmt *stmt = build_stmt(b, op);
+    stmt->storage = place->storage;
+    stmt->reducer = place->storage->reducer;
+    add_operands(b, stmt, place->indices);
+    return stmt;
+}
+
+Operand add_results(Checker *c, Stmt *stmt, const Type *type) {
+    for (uint32_t i = 0; i < type->leaf_count; i++) add_result(at(c, stmt->span), stmt, loaded_scalar(type->leaves[i].scalar));
+    return typed(loaded_type(type), stmt->results.at, stmt->span);
+}
+
+static bool require_element(Checker *c, const Place *place) {
+    uint32_t rank = rank_of_place(place);
+    if (!rank) return place->kind != PLACE_INVALID;
+    ERROR(c, place->span, "'%s' is a whole array, where one element is needed", name_of_place(place));
+    HINT(c, "nothing works on whole arrays: write a 'forall', and use '%s[%s]' in it", name_of_place(place), sample_indices(rank));
+    return false;
+}
+
+Operand load_place(Checker *c, const Place *place) {
+    if (!require_element(c, place)) return INVALID;
+    if (place->kind != PLACE_STORAGE) return place->value;
+    Stmt *load = build_access(c, OP_LOAD, place, place->span);
+    if (!load->reducer) {
+        load->first_leaf = place->first_leaf;
+        return add_results(c, load, place->type);
+    }
+    Operand whole = add_results(c, load, load->reducer->type);
+    return typed(loaded_type(place->type), whole.leaves + place->first_leaf, place->span);
+}
+
+/* ---- Writing ---- */
+
+static void report_read_only(Checker *c, const Place *place) {
+    const char *name = name_of_place(place);
+    if (place->kind == PLACE_STORAGE) {
+        ERROR(c, place->span, "'%s' is read-only", name);
+        HINT(c, "declare it 'out %s', or 'inout %s' to start from the caller's contents", name, name);
+    } else if (place->role) {
+        ERROR(c, place->span, "'%s' cannot be changed, as it is %s", name, place->role);
+        if (strstr(place->role, "let")) HINT(c, "declare it with 'var'");
+        if (strstr(place->role, "parameter"))
+            HINT(c, c->frame->kernel ? "a result is declared 'out %s'; for a copy that changes, use a 'var'" : "copy it first: 'var %s = ...;'", name);
+    } else {
+        ERROR(c, place->span, "only a variable, an element or a field can be assigned");
+        return;
+    }
+    NOTE(c, place->root.span, "it is declared here");
+}
+
+static bool require_assignable(Checker *c, const Place *place, const Statement *statement) {
+    if (!require_element(c, place)) return false;
+    if (place->kind == PLACE_STORAGE && place->storage->reducer) {
+        ERROR(c, place->span, "'%s' is an accumulator, which is fed and never assigned", name_of_place(place));
+        HINT(c, "%swrite '%s <- %s;'", statement->op ? "" : "it starts afresh by itself; to feed it, ",
+             quote(c, place->span, name_of_place(place)), quote(c, statement->value->span, "value"));
+        return false;
+    }
+    if (!place->is_writable) report_read_only(c, place);
+    return place->is_writable;
+}
+
+void narrow_leaves(Checker *c, Value *leaves, Operand value, const Type *type) {
+    for (uint32_t i = 0; i < type->leaf_count; i++) leaves[i] = value.leaves[i];
+    if (type != loaded_type(type)) leaves[0] = build_convert(at(c, value.span), type->scalar, leaves[0]);
+}
+
+static void store_place(Checker *c, const Place *place, Operand value, bool is_update) {
+    if (place->kind == PLACE_STORAGE) {
+        Stmt *store = build_access(c, OP_STORE, place, place->span);
+        store->first_leaf = place->first_leaf;
+        store->is_update = is_update;
+        add_leaves(c, &store->operands, value);
+        return;
+    }
+    /* In `p = Point(p.y, p.x)` the first assignment must not change what the second reads. */
+    Value *leaves = new_leaves(c, place->type);
+    narrow_leaves(c, leaves, place->type->leaf_count > 1 ? snapshot(c, value) : value, place->type);
+    for (uint32_t i = 0; i < place->type->leaf_count; i++) build_assign(at(c, place->span), place->value.leaves[i], leaves[i]);
+}
+
+static void hint_at_default_type(Checker *c, const Place *place, Operand given) {
+    if (!place->has_default_type || !given.type || given.type->scalar <= BOOL) return;
+    HINT(c, "'%s' is %s only by default; declare it as 'var %s: %s'", name_of_place(place), place->type->name, name_of_place(place), given.type->name);
+}
+
+void check_assignment(Checker *c, const Statement *statement) {
+    Place place = check_place(c, statement->target);
+    bool is_assignable = require_assignable(c, &place, statement);
+    Operator op = statement->op;
+    Operand old = op && is_assignable ? load_place(c, &place) : INVALID;
+    Operand given = check_value(c, statement->value), value = given;
+    if (!is_assignable || !given.kind) return;
+    const Type *type = loaded_type(place.type);
+    const char *what = unit_format(c->unit, "a value for '%s'", quote(c, place.span, name_of_place(&place)));
+    if (op && !operator_accepts(c, op, old)) return;
+    if (op != OPERATOR_SHIFT_LEFT && op != OPERATOR_SHIFT_RIGHT) value = coerce(c, given, type, what);
+    if (!value.kind && !given.loss) hint_at_default_type(c, &place, given);
+    if (op) value = apply_binary(c, op, old, value, statement->span);
+    if (value.kind) store_place(c, &place, value, op != OPERATOR_NONE);
+}
+
+/* ---- Feeding ---- */
+
+Place check_accumulator(Checker *c, const Expr *expr, const char *user, bool may_be_array) {
+    Place place = check_place(c, expr);
+    if (!place.kind) return place;
+    const Reducer *reducer = place.kind == PLACE_STORAGE ? place.storage->reducer : NULL;
+    if (reducer && place.type == reducer->type) return may_be_array || require_element(c, &place) ? place : (Place){0};
+    ERROR(c, place.span, "'%s' needs an accumulator, and '%s' is not one", user, quote(c, place.span, name_of_place(&place)));
+    if (reducer) HINT(c, "an accumulator is fed whole, not field by field");
+    if (reducer || !place.root.name) return (Place){0};
+    const Type *type = loaded_type(place.type);
+    HINT(c, "give '%s' a reducer in its type, such as '%ssum<%s>'", name_of_place(&place),
+         place.indices.count ? "[k]" : "", type && type->scalar > BOOL ? type->name : "f32");
+    NOTE(c, place.root.span, "it is declared here");
+    return (Place){0};
+}
+
+void check_feed(Checker *c, const Statement *statement) {
+    Place place = check_accumulator(c, statement->target, "<-", false);
+    Operand value = check_value(c, statement->value);
+    if (!place.kind) return;
+    value = coerce(c, value, place.type, unit_format(c->unit, "a value for %s", place.storage->reducer->name));
+    if (!value.kind) return;
+    Stmt *feed = build_access(c, OP_FEED, &place, place.span);
+    feed->text = "<-";
+    add_leaves(c, &feed->operands, value);
+}

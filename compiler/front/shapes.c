@@ -1,0 +1,153 @@
+/* Resolves the names of types and reducers. */
+#include "compiler/front/checker.h"
+
+#include <string.h>
+
+enum { MAX_STRUCT_NESTING = 64 };
+
+Scalar find_scalar(const char *name) {
+    for (Scalar scalar = BOOL; scalar <= BF16; scalar++)
+        if (!strcmp(scalar_name(scalar), name)) return scalar;
+    return VOID;
+}
+
+const Type *loaded_type(const Type *type) {
+    return type && type->scalar ? scalar_type(loaded_scalar(type->scalar)) : type;
+}
+
+/* No struct of the user's can have such a name. */
+bool is_pair_type(const Type *type) { return strchr(type->name, '<') != NULL; }
+
+bool has_identity(const Reducer *reducer) { return reducer->kind != REDUCER_USER || reducer->identity; }
+
+const Reducer *builtin_reducer(Checker *c, const BuiltinReducer *builtin, const Type *type, Span span) {
+    type = loaded_type(type);
+    if (!is_in_domain(builtin->domain, type->scalar)) {
+        ERROR(c, span, "'%s' reduces %s, not %s", builtin->name, domain_text(builtin->domain), type->name);
+        if (type->scalar == BOOL) HINT(c, "to count, feed 'i32(condition)' to a 'sum<i64>'; or use 'and' or 'or'");
+        if (type->scalar == VOID) HINT(c, "a struct needs a 'reducer' of your own");
+        if (is_integer(type->scalar)) HINT(c, "'sum' of integers is exact already");
+        return NULL;
+    }
+    const Reducer **known = &c->reducers[builtin->kind][type->scalar];
+    if (*known) return *known;
+    Reducer *reducer = NEW(c->unit, Reducer);
+    const char *name = unit_format(c->unit, "%s<%s>", builtin->name, type->name);
+    if (builtin->kind == REDUCER_ARGMIN || builtin->kind == REDUCER_ARGMAX) {
+        Field fields[] = {{.name = "value", .type = type}, {.name = "index", .type = scalar_type(I64)}};
+        type = struct_type(c->unit, name, fields, COUNT_OF(fields));
+    }
+    *reducer = (Reducer){.kind = builtin->kind, .name = name, .type = type, .is_commutative = true};
+    return *known = reducer;
+}
+
+static Shape reducer_shape(const Reducer *reducer, Symbol *user_reducer) {
+    return reducer ? (Shape){reducer->type, reducer, user_reducer} : (Shape){0};
+}
+
+static Shape resolve_user_reducer(Checker *c, Symbol *symbol, Span use) {
+    const Instance *instance = instantiate(c, symbol, NULL, is_fast(c), use);
+    return reducer_shape(instance ? instance->reducer : NULL, symbol);
+}
+
+static const Type *resolve_plain_type(Checker *c, const TypeExpr *type, const char *what) {
+    Shape shape = resolve_element(c, type);
+    if (!shape.type || (!shape.reducer && !type->is_array)) return shape.type;
+    ERROR(c, type->span, "%s cannot be %s", what, type->is_array ? "an array" : "an accumulator");
+    return NULL;
+}
+
+const Type *resolve_value_type(Checker *c, const TypeExpr *type, const char *what) {
+    return loaded_type(resolve_plain_type(c, type, what));
+}
+
+static bool is_new_field(Checker *c, Members members, uint32_t index) {
+    Word word = members.at[index].word;
+    for (uint32_t i = 0; i < index; i++) {
+        if (members.at[i].word.name != word.name) continue;
+        ERROR(c, word.span, "there is already a field '%s'", word.name->text);
+        return false;
+    }
+    return true;
+}
+
+static const Type *check_struct(Checker *c, const Declaration *declaration) {
+    Members members = declaration->members;
+    Field *fields = NEW_ARRAY(c->unit, Field, members.count);
+    uint32_t leaf_count = 0;
+    bool is_valid = true;
+    for (uint32_t i = 0; i < members.count; i++) {
+        const Type *type = resolve_plain_type(c, members.at[i].type, "a field");
+        fields[i] = (Field){.name = members.at[i].word.name->text, .type = type};
+        is_valid &= is_new_field(c, members, i) && type;
+        leaf_count += type ? type->leaf_count : 0;
+    }
+    if (leaf_count > MAX_LEAVES || ++c->height > MAX_STRUCT_NESTING)
+        unit_fail(c->unit, declaration->word.span, "'%s' is too large: the limit is %d numbers, nested %d deep",
+                  declaration->word.name->text, MAX_LEAVES, MAX_STRUCT_NESTING);
+    return is_valid ? struct_type(c->unit, declaration->word.name->text, fields, members.count) : NULL;
+}
+
+static Shape check_alias(Checker *c, const TypeExpr *type) {
+    if (!type->is_array) return resolve_element(c, type);
+    ERROR(c, type->span, "an alias cannot be an array");
+    HINT(c, "name the type of the elements, and write '[n]T' where it is used");
+    return (Shape){0};
+}
+
+static void check_declared_type(Checker *c, Symbol *symbol) {
+    const Declaration *declaration = &symbol->declaration;
+    uint32_t outer_height = c->height;
+    Frame frame;
+    enter_frame(c, &frame, symbol, NULL, false);
+    c->height = 0;
+    symbol->shape = declaration->kind == DECLARATION_STRUCT ? (Shape){.type = check_struct(c, declaration)}
+                                                            : check_alias(c, declaration->type);
+    symbol->height = c->height;
+    c->height = outer_height;
+    leave_frame(c);
+}
+
+Shape resolve_declared_type(Checker *c, Symbol *symbol, Span use) {
+    if (!symbol->is_checked) {
+        if (!begin_symbol(c, symbol, use)) return (Shape){0};
+        check_declared_type(c, symbol);
+        end_symbol(c, symbol);
+    }
+    if (symbol->height > c->height) c->height = symbol->height;
+    return symbol->shape.user_reducer ? resolve_user_reducer(c, symbol->shape.user_reducer, use) : symbol->shape;
+}
+
+static Shape resolve_builtin_reducer(Checker *c, const BuiltinReducer *builtin, Word word, Word argument) {
+    if (!argument.name) {
+        ERROR(c, word.span, "'%s' needs the type that it reduces", builtin->name);
+        HINT(c, "write '%s<%s>'", builtin->name, builtin->domain == DOMAIN_BITS ? "u32" : "f32");
+        return (Shape){0};
+    }
+    Shape operand = resolve_word(c, argument, (Word){0});
+    if (operand.reducer) ERROR(c, argument.span, "'%s' is a reducer, not a type", argument.name->text);
+    if (!operand.type || operand.reducer) return (Shape){0};
+    return reducer_shape(builtin_reducer(c, builtin, operand.type, argument.span), NULL);
+}
+
+Shape resolve_word(Checker *c, Word word, Word argument) {
+    Symbol *symbol = find_symbol(c, word.name);
+    if (symbol && (symbol->declaration.kind == DECLARATION_CONST || symbol->declaration.kind == DECLARATION_FN))
+        symbol = NULL;
+    const BuiltinReducer *builtin = symbol ? NULL : find_builtin_reducer(word.name->text);
+    if (builtin) return resolve_builtin_reducer(c, builtin, word, argument);
+    Scalar scalar = find_scalar(word.name->text);
+    if (!symbol && !scalar) {
+        report_unknown_type(c, word);
+        return (Shape){0};
+    }
+    if (argument.name) {
+        ERROR(c, argument.span, "'%s' is written without '<>'", word.name->text);
+        if (symbol) NOTE(c, symbol->declaration.word.span, "it is declared here");
+    }
+    if (!symbol) return (Shape){.type = scalar_type(scalar)};
+    if (symbol->declaration.kind == DECLARATION_REDUCER) return resolve_user_reducer(c, symbol, word.span);
+    return resolve_declared_type(c, symbol, word.span);
+}
+
+Shape resolve_element(Checker *c, const TypeExpr *type) { return resolve_word(c, type->word, type->argument); }

@@ -1,0 +1,18 @@
+/* Finds the name that a misspelt one was meant to be. */
+#ifndef RDSL_SPELLING_H
+#define RDSL_SPELLING_H
+
+#include "grammar/unit.h"
+
+/* Starts as {written}. */
+typedef struct Guess {
+    const char *written;
+    const char *best;
+    size_t distance;
+} Guess;
+
+void consider_spelling(Guess *guess, const char *candidate);
+/* Gives the latest error a "did you mean" hint, if some candidate was near enough. */
+bool hint_at_spelling(Unit *unit, const Guess *guess);
+
+#endif
