@@ -25,7 +25,9 @@ typedef struct Job {
 /* The options of the first release end with the allocator. */
 #define FIRST_OPTIONS_SIZE (offsetof(rdslc_options, allocator) + sizeof(void *))
 
-const char *rdslc_version(void) { return RDSLC_VERSION; }
+const char *rdslc_version(void) {
+    return RDSLC_VERSION;
+}
 
 const char *rdslc_status_string(rdslc_status status) {
     switch (status) {
@@ -64,7 +66,8 @@ static Choices read_settings(Unit *unit, const rdslc_options *options) {
 
 static const char *emit_checked_ir(Program *program) {
     Text text = {0};
-    for (uint32_t i = 0; i < program->kernels.count; i++) print_kernel_ir(program, program->kernels.at[i], &text);
+    for (uint32_t i = 0; i < program->kernels.count; i++)
+        print_kernel_ir(program, program->kernels.at[i], &text);
     return text.bytes;
 }
 
@@ -74,7 +77,8 @@ static const char *emit_ast(Unit *unit, Declarations declarations) {
     return text.bytes ? text.bytes : "";
 }
 
-static const char *translate(Unit *unit, Names *names, Declarations declarations, const rdslc_options *options) {
+static const char *translate(Unit *unit, Names *names, Declarations declarations,
+                             const rdslc_options *options) {
     const char *arch = options->arch ? options->arch : "sm_75";
     Program *program = NEW(unit, Program);
     *program = (Program){.unit = unit, .arch = parse_arch(arch), .is_checked = options->for_checking != 0};
@@ -119,7 +123,8 @@ static bool read_options(const rdslc_options *given, rdslc_options *options) {
         if (((const char *)given)[at]) return false;
     memcpy(options, given, given->size < sizeof *options ? given->size : sizeof *options);
     const rdslc_allocator *allocator = options->allocator;
-    return (unsigned)options->emit <= RDSLC_EMIT_IR && holds_strings(options->defines, options->define_count) &&
+    return (unsigned)options->emit <= RDSLC_EMIT_IR &&
+           holds_strings(options->defines, options->define_count) &&
            holds_strings(options->settings, options->setting_count) &&
            (!allocator || (allocator->allocate && allocator->release));
 }
@@ -134,13 +139,16 @@ static void release(void *context, void *memory) {
     free(memory);
 }
 
-rdslc_status rdslc_compile(const char *source, size_t length, const rdslc_options *options, rdslc_result **result) {
+rdslc_status rdslc_compile(const char *source, size_t length, const rdslc_options *options,
+                           rdslc_result **result) {
     if (!result) return RDSLC_INVALID_ARGUMENT;
     *result = NULL;
     Job job = {.source = source ? source : "", .length = length};
-    if ((!source && length) || (options && !read_options(options, &job.options))) return RDSLC_INVALID_ARGUMENT;
+    if ((!source && length) || (options && !read_options(options, &job.options)))
+        return RDSLC_INVALID_ARGUMENT;
     const rdslc_allocator *own = job.options.allocator;
-    Unit *unit = unit_create(own ? (Heap){own->allocate, own->release, own->context} : (Heap){allocate, release, NULL});
+    Unit *unit = unit_create(own ? (Heap){own->allocate, own->release, own->context}
+                                 : (Heap){allocate, release, NULL});
     if (!unit) return RDSLC_OUT_OF_MEMORY;
     if (!unit_run(unit, compile, &job) || !unit_run(unit, make_result, &job)) {
         unit_free(unit);
@@ -154,7 +162,9 @@ void rdslc_result_free(rdslc_result *result) {
     if (result) unit_free(result->unit);
 }
 
-const char *rdslc_result_output(const rdslc_result *result) { return result ? result->output : NULL; }
+const char *rdslc_result_output(const rdslc_result *result) {
+    return result ? result->output : NULL;
+}
 
 size_t rdslc_result_diagnostic_count(const rdslc_result *result) {
     return result ? result->report.diagnostics.count : 0;

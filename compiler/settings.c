@@ -31,8 +31,10 @@ static const char *const methods[] = {"direct", "vectorize", "transpose", "warp_
 static const char *const scans[] = {"warp_scan", "reduce_then_scan", NULL};
 static const char *const places[] = {"device", "host", NULL};
 
-#define NUMBER(key, stage, least, most, summary) {key, RDSLC_STAGE_##stage, NULL, least, most, summary}
-#define WORD(key, stage, choices, summary) {key, RDSLC_STAGE_##stage, choices, 0, 0, summary}
+#define NUMBER(key, stage, least, most, summary)                                                             \
+    { key, RDSLC_STAGE_##stage, NULL, least, most, summary }
+#define WORD(key, stage, choices, summary)                                                                   \
+    { key, RDSLC_STAGE_##stage, choices, 0, 0, summary }
 
 static const rdslc_setting keys[] = {
     [KEY_BLOCK_SIZE] = NUMBER("block_size", COMPILING, 1, 1024, "threads in a block"),
@@ -56,7 +58,9 @@ static const rdslc_setting keys[] = {
     NUMBER("shared_mem_bytes", LAUNCHING, 0, INT32_MAX, "bytes of a shared array declared with []"),
 };
 
-const rdslc_setting *rdslc_setting_at(size_t index) { return index < COUNT_OF(keys) ? &keys[index] : NULL; }
+const rdslc_setting *rdslc_setting_at(size_t index) {
+    return index < COUNT_OF(keys) ? &keys[index] : NULL;
+}
 
 const rdslc_setting *rdslc_setting_find(const char *key) {
     for (size_t i = 0; key && i < COUNT_OF(keys); i++)
@@ -98,7 +102,8 @@ static bool read_number(Unit *unit, Choice *choice, const char *value) {
     char *end = NULL;
     errno = 0;
     choice->value = strtoll(value, &end, 10);
-    if (*value && !*end && !errno && choice->value >= setting->least && choice->value <= setting->most) return true;
+    if (*value && !*end && !errno && choice->value >= setting->least && choice->value <= setting->most)
+        return true;
     unit_error(unit, choice->span, "%s must be a whole number from %" PRId64 " to %" PRId64 ", not '%s'",
                setting->key, setting->least, setting->most, value);
     return false;

@@ -4,7 +4,9 @@
 
 enum { MOST_EDITS = 3 };
 
-static bool same_letter(char a, char b) { return (a | ' ') == (b | ' '); }
+static bool same_letter(char a, char b) {
+    return (a | ' ') == (b | ' ');
+}
 
 /* Whether so many insertions, deletions, replacements and swaps of neighbours turn one into the other. */
 static bool is_within(const char *a, const char *b, size_t edits) {

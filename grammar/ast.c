@@ -2,41 +2,48 @@
 #include "grammar/syntax.h"
 
 const char *operator_text(Operator op) {
-    static const char *const texts[] = {
-        [OPERATOR_NONE] = "",        [OPERATOR_NEGATE] = "-",     [OPERATOR_NOT] = "!",
-        [OPERATOR_COMPLEMENT] = "~", [OPERATOR_MULTIPLY] = "*",   [OPERATOR_DIVIDE] = "/",
-        [OPERATOR_REMAINDER] = "%",  [OPERATOR_ADD] = "+",        [OPERATOR_SUBTRACT] = "-",
-        [OPERATOR_SHIFT_LEFT] = "<<", [OPERATOR_SHIFT_RIGHT] = ">>", [OPERATOR_BIT_AND] = "&",
-        [OPERATOR_BIT_XOR] = "^",    [OPERATOR_BIT_OR] = "|",     [OPERATOR_EQUAL] = "==",
-        [OPERATOR_NOT_EQUAL] = "!=", [OPERATOR_LESS] = "<",       [OPERATOR_LESS_EQUAL] = "<=",
-        [OPERATOR_GREATER] = ">",    [OPERATOR_GREATER_EQUAL] = ">=", [OPERATOR_AND] = "&&",
-        [OPERATOR_OR] = "||"};
+    static const char *const texts[] = {[OPERATOR_NONE] = "",          [OPERATOR_NEGATE] = "-",
+                                        [OPERATOR_NOT] = "!",          [OPERATOR_COMPLEMENT] = "~",
+                                        [OPERATOR_MULTIPLY] = "*",     [OPERATOR_DIVIDE] = "/",
+                                        [OPERATOR_REMAINDER] = "%",    [OPERATOR_ADD] = "+",
+                                        [OPERATOR_SUBTRACT] = "-",     [OPERATOR_SHIFT_LEFT] = "<<",
+                                        [OPERATOR_SHIFT_RIGHT] = ">>", [OPERATOR_BIT_AND] = "&",
+                                        [OPERATOR_BIT_XOR] = "^",      [OPERATOR_BIT_OR] = "|",
+                                        [OPERATOR_EQUAL] = "==",       [OPERATOR_NOT_EQUAL] = "!=",
+                                        [OPERATOR_LESS] = "<",         [OPERATOR_LESS_EQUAL] = "<=",
+                                        [OPERATOR_GREATER] = ">",      [OPERATOR_GREATER_EQUAL] = ">=",
+                                        [OPERATOR_AND] = "&&",         [OPERATOR_OR] = "||"};
     return texts[op];
 }
 
-bool is_comparison(Operator op) { return op >= OPERATOR_EQUAL && op <= OPERATOR_GREATER_EQUAL; }
+bool is_comparison(Operator op) {
+    return op >= OPERATOR_EQUAL && op <= OPERATOR_GREATER_EQUAL;
+}
 
 const char *statement_keyword(StatementKind kind) {
     static const char *const keywords[] = {
-        [STATEMENT_LET] = "let", [STATEMENT_VAR] = "var", [STATEMENT_SHARED] = "shared",
-        [STATEMENT_GLOBAL] = "global", [STATEMENT_ASSIGN] = "=", [STATEMENT_FEED] = "<-",
-        [STATEMENT_EXPRESSION] = "do", [STATEMENT_BLOCK] = "block", [STATEMENT_IF] = "if",
-        [STATEMENT_WHILE] = "while", [STATEMENT_FOR] = "for", [STATEMENT_FORALL] = "forall",
-        [STATEMENT_BREAK] = "break", [STATEMENT_CONTINUE] = "continue", [STATEMENT_RETURN] = "return"};
+        [STATEMENT_LET] = "let",       [STATEMENT_VAR] = "var",           [STATEMENT_SHARED] = "shared",
+        [STATEMENT_GLOBAL] = "global", [STATEMENT_ASSIGN] = "=",          [STATEMENT_FEED] = "<-",
+        [STATEMENT_EXPRESSION] = "do", [STATEMENT_BLOCK] = "block",       [STATEMENT_IF] = "if",
+        [STATEMENT_WHILE] = "while",   [STATEMENT_FOR] = "for",           [STATEMENT_FORALL] = "forall",
+        [STATEMENT_BREAK] = "break",   [STATEMENT_CONTINUE] = "continue", [STATEMENT_RETURN] = "return"};
     return keywords[kind];
 }
 
 const char *declaration_keyword(DeclarationKind kind) {
     static const char *const keywords[] = {
-        [DECLARATION_CONST] = "const", [DECLARATION_TYPE] = "type", [DECLARATION_STRUCT] = "struct",
-        [DECLARATION_FN] = "fn", [DECLARATION_REDUCER] = "reducer", [DECLARATION_KERNEL] = "kernel"};
+        [DECLARATION_CONST] = "const", [DECLARATION_TYPE] = "type",       [DECLARATION_STRUCT] = "struct",
+        [DECLARATION_FN] = "fn",       [DECLARATION_REDUCER] = "reducer", [DECLARATION_KERNEL] = "kernel"};
     return keywords[kind];
 }
 
-Span span_between(Span first, Span last) { return (Span){first.begin, last.end}; }
+Span span_between(Span first, Span last) {
+    return (Span){first.begin, last.end};
+}
 
 void fail_as_too_deep(Parser *p, Span span) {
-    unit_fail(p->unit, span, "this is nested too deeply, or too long a chain: the limit is %d levels", MAX_NESTING);
+    unit_fail(p->unit, span, "this is nested too deeply, or too long a chain: the limit is %d levels",
+              MAX_NESTING);
 }
 
 static void stand_above(Parser *p, Span span, uint16_t *depth, uint16_t child_depth) {

@@ -5,13 +5,15 @@
 
 const char *native_type_name(const char *foreign) {
     static const char *const pairs[][2] = {
-        {"float", "f32"}, {"double", "f64"}, {"half", "f16"}, {"__half", "f16"}, {"int", "i32"},
-        {"long", "i64"}, {"short", "i16"}, {"char", "i8"}, {"unsigned", "u32"}, {"uint", "u32"},
-        {"size_t", "i64"}, {"usize", "i64"}, {"int8_t", "i8"}, {"int16_t", "i16"}, {"int32_t", "i32"},
-        {"int64_t", "i64"}, {"uint8_t", "u8"}, {"uint16_t", "u16"}, {"uint32_t", "u32"}, {"uint64_t", "u64"},
-        {"float16", "f16"}, {"float32", "f32"}, {"float64", "f64"}, {"bfloat16", "bf16"}, {"int8", "i8"},
-        {"int16", "i16"}, {"int32", "i32"}, {"int64", "i64"}, {"uint8", "u8"}, {"uint16", "u16"},
-        {"uint32", "u32"}, {"uint64", "u64"}, {"boolean", "bool"}};
+        {"float", "f32"},    {"double", "f64"},   {"half", "f16"},     {"__half", "f16"},
+        {"int", "i32"},      {"long", "i64"},     {"short", "i16"},    {"char", "i8"},
+        {"unsigned", "u32"}, {"uint", "u32"},     {"size_t", "i64"},   {"usize", "i64"},
+        {"int8_t", "i8"},    {"int16_t", "i16"},  {"int32_t", "i32"},  {"int64_t", "i64"},
+        {"uint8_t", "u8"},   {"uint16_t", "u16"}, {"uint32_t", "u32"}, {"uint64_t", "u64"},
+        {"float16", "f16"},  {"float32", "f32"},  {"float64", "f64"},  {"bfloat16", "bf16"},
+        {"int8", "i8"},      {"int16", "i16"},    {"int32", "i32"},    {"int64", "i64"},
+        {"uint8", "u8"},     {"uint16", "u16"},   {"uint32", "u32"},   {"uint64", "u64"},
+        {"boolean", "bool"}};
     for (size_t i = 0; i < COUNT_OF(pairs); i++)
         if (!strcmp(foreign, pairs[i][0])) return pairs[i][1];
     return NULL;
@@ -23,8 +25,10 @@ typedef struct Habit {
 } Habit;
 
 static const char increment[] = "there is no '++' or '--': write 'i += 1' or 'i -= 1'";
-static const char loop[] = "a loop is written 'for i in 0..n { ... }', or 'forall i in 0..n { ... }' in parallel";
-static const char definition[] = "write 'kernel name(x: [n]f32, out y: [n]f32) { ... }', or 'fn' for a helper";
+static const char loop[] =
+    "a loop is written 'for i in 0..n { ... }', or 'forall i in 0..n { ... }' in parallel";
+static const char definition[] =
+    "write 'kernel name(x: [n]f32, out y: [n]f32) { ... }', or 'fn' for a helper";
 static const char conversion[] = "a conversion is written like a call: 'f32(x)'";
 
 static const Habit habits[] = {
@@ -64,7 +68,8 @@ static const Habit habits[] = {
 static const char *hint_from_table(const char *before, const char *found) {
     for (size_t i = 0; i < COUNT_OF(habits); i++) {
         const Habit *habit = &habits[i];
-        if ((!habit->before || !strcmp(habit->before, before)) && (!habit->found || !strcmp(habit->found, found)))
+        if ((!habit->before || !strcmp(habit->before, before)) &&
+            (!habit->found || !strcmp(habit->found, found)))
             return habit->hint;
     }
     return NULL;
@@ -82,9 +87,11 @@ static const char *hint_at_type_first(Parser *p, uint32_t at, const Expected *ex
     const char *written = tokens[type_at].name->text, *native = native_type_name(written);
     if (!native && !is_const && !is_expected(expected, "':'") && !is_expected(expected, "'<-'")) return NULL;
     is_array |= tokens[name_at + 1].kind == '[';
-    const char *keyword = !p->open_blocks || tokens[type_at - 1].kind == TOKEN_SHARED ? "" : is_const ? "let " : "var ";
-    return unit_format(p->unit, "the type follows the name: '%s%s: %s%s'", keyword, tokens[name_at].name->text,
-                       is_array ? "[n]" : "", native ? native : written);
+    const char *keyword = !p->open_blocks || tokens[type_at - 1].kind == TOKEN_SHARED ? ""
+                          : is_const                                                  ? "let "
+                                                                                      : "var ";
+    return unit_format(p->unit, "the type follows the name: '%s%s: %s%s'", keyword,
+                       tokens[name_at].name->text, is_array ? "[n]" : "", native ? native : written);
 }
 
 /* What the parser was in the middle of shows in what it expected. */
@@ -93,7 +100,8 @@ static const char *hint_from_context(Parser *p, uint32_t at, const Expected *exp
     bool is_after_operand = is_expected(expected, "'+'");
     if (is_reserved_word(token->kind) && is_expected(expected, "a name") && !is_expected(expected, "'let'"))
         return unit_format(p->unit, "'%s' is a reserved word", token_text(p, at));
-    if (token->kind == TOKEN_CONST && p->open_blocks) return "inside a body, a constant is declared with 'let'";
+    if (token->kind == TOKEN_CONST && p->open_blocks)
+        return "inside a body, a constant is declared with 'let'";
     if (token->kind == '=' && is_after_operand) return "to compare, write '=='; an assignment is a statement";
     if (token->kind == ':' && is_after_operand && is_expected(expected, "']'"))
         return "there are no slices: loop over the range, as in 'forall i in a..b { ... }'";
@@ -101,13 +109,16 @@ static const char *hint_from_context(Parser *p, uint32_t at, const Expected *exp
     if (token->kind == TOKEN_ARROW && is_after_operand) return "a field is 'p.x', and a feed is 'total <- v'";
     if (token->kind == TOKEN_ARROW && is_expected(expected, "'{'"))
         return "a kernel returns nothing: its results are parameters, as in 'out total: sum<f32>'";
-    if (token->kind == '{' && is_after_operand && token[-1].kind == TOKEN_NAME && token[1].kind == TOKEN_NAME && token[2].kind == ':')
+    if (token->kind == '{' && is_after_operand && token[-1].kind == TOKEN_NAME &&
+        token[1].kind == TOKEN_NAME && token[2].kind == ':')
         return "a struct is built like a call: 'Box(0, 1)'";
     if ((token->kind == '[' || token->kind == '*') && is_expected(expected, "'<'") && !is_after_operand)
         return "an array's type is written '[n]f32'";
-    if (token->kind == ';' && !p->open_blocks && is_expected(expected, "'}'")) return "commas separate fields";
+    if (token->kind == ';' && !p->open_blocks && is_expected(expected, "'}'"))
+        return "commas separate fields";
     if (is_expected(expected, "'{'") && !is_expected(expected, "'let'")) return "a body is always in braces";
-    if (is_expected(expected, "'const'") && token->kind != '}') return "statements stand inside a kernel or a fn";
+    if (is_expected(expected, "'const'") && token->kind != '}')
+        return "statements stand inside a kernel or a fn";
     return NULL;
 }
 

@@ -10,8 +10,9 @@ typedef struct Printer {
 
 static const char *head_of(const Expr *expr) {
     static const char *const heads[] = {
-        [EXPR_CONDITIONAL] = "?:", [EXPR_PAIR] = "pair", [EXPR_CALL] = "call", [EXPR_METHOD] = "method",
-        [EXPR_INDEX] = "index", [EXPR_FIELD] = "field", [EXPR_REDUCER] = "reducer"};
+        [EXPR_CONDITIONAL] = "?:", [EXPR_PAIR] = "pair",   [EXPR_CALL] = "call",
+        [EXPR_METHOD] = "method",  [EXPR_INDEX] = "index", [EXPR_FIELD] = "field",
+        [EXPR_REDUCER] = "reducer"};
     return expr->op ? operator_text(expr->op) : heads[expr->kind];
 }
 
@@ -36,7 +37,8 @@ static void print_expr(const Printer *p, const char *before, const Expr *expr) {
 static void print_type(const Printer *p, const char *before, const TypeExpr *type) {
     if (!type) return;
     PRINT(p, "%s%s", before, type->is_array ? "[" : "");
-    for (uint32_t i = 0; i < type->dimensions.count; i++) print_expr(p, i ? ", " : "", type->dimensions.at[i]);
+    for (uint32_t i = 0; i < type->dimensions.count; i++)
+        print_expr(p, i ? ", " : "", type->dimensions.at[i]);
     PRINT(p, "%s%s", type->is_array ? "]" : "", type->word.name->text);
     if (type->argument.name) PRINT(p, "<%s>", type->argument.name->text);
 }
@@ -45,7 +47,8 @@ static void print_statements(const Printer *p, Statements statements, int indent
     for (uint32_t i = 0; i < statements.count; i++) {
         const Statement *statement = statements.at[i];
         PRINT(p, "%*s%s%s", indent, "", operator_text(statement->op), statement_keyword(statement->kind));
-        for (uint32_t k = 0; k < statement->names.count; k++) PRINT(p, " %s", statement->names.at[k].name->text);
+        for (uint32_t k = 0; k < statement->names.count; k++)
+            PRINT(p, " %s", statement->names.at[k].name->text);
         print_type(p, ": ", statement->type);
         print_expr(p, " ", statement->target);
         print_expr(p, " ", statement->value);
@@ -58,7 +61,8 @@ static void print_statements(const Printer *p, Statements statements, int indent
 }
 
 static void print_declaration(const Printer *p, const Declaration *declaration) {
-    static const char *const directions[] = {[DIRECTION_IN] = "", [DIRECTION_OUT] = "out ", [DIRECTION_INOUT] = "inout "};
+    static const char *const directions[] = {
+        [DIRECTION_IN] = "", [DIRECTION_OUT] = "out ", [DIRECTION_INOUT] = "inout "};
     PRINT(p, "%s %s", declaration_keyword(declaration->kind), declaration->word.name->text);
     print_type(p, ": ", declaration->type);
     print_expr(p, declaration->kind == DECLARATION_REDUCER ? " identity " : " ", declaration->value);
@@ -79,5 +83,6 @@ static void print_declaration(const Printer *p, const Declaration *declaration) 
 }
 
 void print_ast(Unit *unit, Declarations declarations, Text *text) {
-    for (uint32_t i = 0; i < declarations.count; i++) print_declaration(&(Printer){unit, text}, declarations.at[i]);
+    for (uint32_t i = 0; i < declarations.count; i++)
+        print_declaration(&(Printer){unit, text}, declarations.at[i]);
 }

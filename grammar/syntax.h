@@ -24,7 +24,7 @@ typedef struct Parser {
     Unit *unit;
     Names *names;
     const char *text;
-    const Span *place; /* of every node, when the text is not the unit's source */
+    const Span *place;  /* of every node, when the text is not the unit's source */
     LIST(Token) tokens; /* the first picks what is parsed, and the last is the end of the text */
     uint32_t scanned_bytes, next_token, open_blocks;
     bool is_quiet, has_failed, is_resuming;

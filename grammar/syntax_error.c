@@ -11,7 +11,9 @@ bool is_expected(const Expected *expected, const char *name) {
     return false;
 }
 
-bool is_reserved_word(int kind) { return kind >= TOKEN_KERNEL && kind <= TOKEN_FALSE; }
+bool is_reserved_word(int kind) {
+    return kind >= TOKEN_KERNEL && kind <= TOKEN_FALSE;
+}
 
 const char *token_text(Parser *p, uint32_t at) {
     if (at >= p->tokens.count) return "";
@@ -23,7 +25,8 @@ const char *token_text(Parser *p, uint32_t at) {
 /* What could merely continue an expression or a type is not worth a mention. */
 static bool only_continues(const char *name) {
     return strstr("'*' '/' '%' '+' '-' '<<' '>>' '&' '^' '|' '==' '!=' '<' '<=' '>=' '&&' '||' '?' '.' '+=' "
-                  "'identity' 'commutative'", name) != NULL;
+                  "'identity' 'commutative'",
+                  name) != NULL;
 }
 
 static const char *describe_expected(Parser *p, const Expected *expected) {
@@ -36,7 +39,8 @@ static const char *describe_expected(Parser *p, const Expected *expected) {
     uint32_t count = 0;
     for (uint32_t i = 0; i < expected->count && count < MAX_LISTED; i++) {
         const char *name = expected->names[i];
-        if (!only_continues(name) && !(is_after_operand && strstr("'>' '(' '['", name))) listed[count++] = name;
+        if (!only_continues(name) && !(is_after_operand && strstr("'>' '(' '['", name)))
+            listed[count++] = name;
     }
     Text text = {0};
     for (uint32_t i = 0; i < count; i++)
@@ -88,7 +92,9 @@ static uint32_t skip_declaration(const Parser *p, uint32_t at) {
     return at;
 }
 
-static Span place_of(const Parser *p, Span span) { return p->place ? *p->place : span; }
+static Span place_of(const Parser *p, Span span) {
+    return p->place ? *p->place : span;
+}
 
 static Span just_after(const Parser *p, uint32_t at) {
     uint32_t end = p->tokens.at[at].span.end;
@@ -114,8 +120,8 @@ static void report_unexpected(Parser *p, uint32_t at, const Expected *expected) 
 static bool lacks_semicolon(const Parser *p, uint32_t at, const Expected *expected) {
     int kind = p->tokens.at[at].kind;
     bool can_follow = kind == TOKEN_NAME || (is_reserved_word(kind) && kind != TOKEN_ELSE);
-    return is_expected(expected, "';'") && !is_expected(expected, "'let'") && !is_expected(expected, "'const'") &&
-           (kind == '}' || (can_follow && starts_a_line(p, at)));
+    return is_expected(expected, "';'") && !is_expected(expected, "'let'") &&
+           !is_expected(expected, "'const'") && (kind == '}' || (can_follow && starts_a_line(p, at)));
 }
 
 /* Gives the token at which parsing goes on. */
@@ -126,7 +132,8 @@ static uint32_t report_and_skip(Parser *p, uint32_t at, const Expected *expected
     }
     if (is_expected(expected, "'let'") && starts_a_definition(p, at)) {
         unit_error(p->unit, just_after(p, at - 1), "expected '}'");
-        unit_note(p->unit, place_of(p, p->tokens.at[find_opening(p, at, '{', '}')].span), "this '{' is still open");
+        unit_note(p->unit, place_of(p, p->tokens.at[find_opening(p, at, '{', '}')].span),
+                  "this '{' is still open");
         if (p->tokens.at[at].kind != TOKEN_YYEOF) unit_hint(p->unit, "declarations do not nest");
         return at;
     }

@@ -44,7 +44,8 @@ void add_integer(Parser *p, const char *text, size_t length) {
     bool is_hex = length > 2 && (text[1] | ' ') == 'x';
     Wide value = 0;
     for (const char *digit = text + (is_hex ? 2 : 0); *digit && value <= UINT64_MAX; digit++)
-        if (*digit != '_') value = value * (is_hex ? 16 : 10) + (*digit <= '9' ? *digit - '0' : (*digit | ' ') - 'a' + 10);
+        if (*digit != '_')
+            value = value * (is_hex ? 16 : 10) + (*digit <= '9' ? *digit - '0' : (*digit | ' ') - 'a' + 10);
     if (value > UINT64_MAX)
         add_mistake(p, length, "this integer does not fit in 64 bits", "for a float, write '1e20' or '1.0'");
     else
@@ -104,7 +105,8 @@ Declarations parse_library(Unit *unit, Names *names, const char *text) {
 }
 
 static Parser parse_quietly(Unit *unit, Names *names, const char *text, const Span *place, int start) {
-    Parser p = parse((Parser){.unit = unit, .names = names, .text = text, .place = place, .is_quiet = true}, start);
+    Parser p =
+        parse((Parser){.unit = unit, .names = names, .text = text, .place = place, .is_quiet = true}, start);
     return p.has_failed ? (Parser){0} : p;
 }
 

@@ -21,7 +21,7 @@ enum { GAP_BYTES = 8 };
 enum { GAP_BYTES = 0 };
 #endif
 
-enum { CHUNK_BYTES = 64 << 10, ALIGNMENT = 8, MARK_SPACING = 32 };
+enum { CHUNK_BYTES = 64 << 10, ALIGNMENT = 16, MARK_SPACING = 32 };
 
 typedef struct Chunk {
     struct Chunk *previous;

@@ -27,7 +27,9 @@ const PreludeFile prelude_files[] = {
 #include "intrinsics/prelude.inc"
     {0}};
 
-bool is_in_domain(Domain domain, Scalar scalar) { return domain >> scalar & 1; }
+bool is_in_domain(Domain domain, Scalar scalar) {
+    return domain >> scalar & 1;
+}
 
 const char *domain_text(Domain domain) {
     switch (domain) {
@@ -60,4 +62,6 @@ const BuiltinReducer *find_builtin_reducer(const char *name) {
     return NULL;
 }
 
-const BuiltinReducer *builtin_reducer_of(ReducerKind kind) { return &builtin_reducers[kind]; }
+const BuiltinReducer *builtin_reducer_of(ReducerKind kind) {
+    return &builtin_reducers[kind];
+}

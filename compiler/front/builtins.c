@@ -7,7 +7,8 @@ enum { LANES = 32 };
 
 static Value call_library(Checker *c, const char *name, const Value *operands, uint32_t count, Span span) {
     const char *type = scalar_name(operands[0].type);
-    const Function *function = is_fast(c) ? find_in_prelude(c, unit_format(c->unit, "fast_%s_%s", name, type)) : NULL;
+    const Function *function =
+        is_fast(c) ? find_in_prelude(c, unit_format(c->unit, "fast_%s_%s", name, type)) : NULL;
     if (!function) function = find_in_prelude(c, unit_format(c->unit, "%s_%s", name, type));
     if (!function) unit_fail(c->unit, span, "internal error: the prelude lacks '%s' for %s", name, type);
     return build_call(at(c, span), function, (Values){(Value *)operands, count, count}, (Storages){0}).at[0];
@@ -33,9 +34,11 @@ Value build_maths(Checker *c, const Intrinsic *intrinsic, const Value *operands,
 
 /* The type that literals take at once, or VOID if the result can wait for its use to give it one. */
 static Scalar type_for_literals(const Intrinsic *intrinsic, Operand first) {
-    if (intrinsic->form == FORM_FROM_BITS) return is_integer_literal(first) && first.untyped->integer > UINT32_MAX ? U64 : VOID;
+    if (intrinsic->form == FORM_FROM_BITS)
+        return is_integer_literal(first) && first.untyped->integer > UINT32_MAX ? U64 : VOID;
     if (intrinsic->domain == DOMAIN_UNSIGNED) return U64;
-    if (intrinsic->form == FORM_COUNT) return is_integer_literal(first) && first.untyped->integer > INT64_MAX ? U64 : I64;
+    if (intrinsic->form == FORM_COUNT)
+        return is_integer_literal(first) && first.untyped->integer > INT64_MAX ? U64 : I64;
     return intrinsic->form > FORM_CLAMP || intrinsic->domain == DOMAIN_SINGLE ? F32 : VOID;
 }
 
@@ -49,9 +52,11 @@ static Operand check_maths(Checker *c, const Intrinsic *intrinsic, const Expr *c
         is_valid &= require_domain(c, operands[i], intrinsic->domain, operands[i].span, what);
     }
     if (!is_valid || !unify(c, operands, count, true, call->span, what)) return INVALID;
-    Scalar type = operands[0].kind == OPERAND_TYPED ? operands[0].type->scalar : type_for_literals(intrinsic, operands[0]);
+    Scalar type = operands[0].kind == OPERAND_TYPED ? operands[0].type->scalar
+                                                    : type_for_literals(intrinsic, operands[0]);
     if (!type) {
-        Untyped node = {.kind = UNTYPED_CALL, .intrinsic = intrinsic, .is_float = intrinsic->domain != DOMAIN_NUMBERS};
+        Untyped node = {
+            .kind = UNTYPED_CALL, .intrinsic = intrinsic, .is_float = intrinsic->domain != DOMAIN_NUMBERS};
         return untyped_node(c, node, operands, count, call->span);
     }
     Value values[3] = {0};
@@ -80,10 +85,13 @@ static Value position(Builder *b, Op op, const Intrinsic *intrinsic) {
 
 static Value build_thread_position(Builder *b, const Intrinsic *intrinsic) {
     if (intrinsic->form == FORM_POSITION) return position(b, intrinsic->op, intrinsic);
-    if (intrinsic->form == FORM_LANE_IDX) return build_binary(b, OP_AND, position(b, OP_THREAD_IDX, intrinsic), integer(I64, LANES - 1));
+    if (intrinsic->form == FORM_LANE_IDX)
+        return build_binary(b, OP_AND, position(b, OP_THREAD_IDX, intrinsic), integer(I64, LANES - 1));
     Value blocks = position(b, intrinsic->form == FORM_GLOBAL_IDX ? OP_BLOCK_IDX : OP_GRID_SIZE, intrinsic);
     Value threads = build_binary(b, OP_MUL, blocks, position(b, OP_BLOCK_SIZE, intrinsic));
-    return intrinsic->form == FORM_GRID_THREADS ? threads : build_binary(b, OP_ADD, threads, position(b, OP_THREAD_IDX, intrinsic));
+    return intrinsic->form == FORM_GRID_THREADS
+               ? threads
+               : build_binary(b, OP_ADD, threads, position(b, OP_THREAD_IDX, intrinsic));
 }
 
 Operand check_intrinsic(Checker *c, const Intrinsic *intrinsic, const Expr *call) {
@@ -95,7 +103,8 @@ Operand check_intrinsic(Checker *c, const Intrinsic *intrinsic, const Expr *call
         return INVALID;
     }
     if (intrinsic->form < FORM_LENGTH) return check_maths(c, intrinsic, call);
-    if (intrinsic->form == FORM_LENGTH) return scalar_operand(c, check_length(c, call->operands.at[0]), call->span);
+    if (intrinsic->form == FORM_LENGTH)
+        return scalar_operand(c, check_length(c, call->operands.at[0]), call->span);
     if (intrinsic->form >= FORM_REDUCE) return check_collective(c, intrinsic, call);
     return scalar_operand(c, build_thread_position(at(c, call->span), intrinsic), call->span);
 }

@@ -15,7 +15,8 @@ static const char *name_of_argument(Checker *c, const char *member, const char *
 
 static bool has_count(Checker *c, const Expr *call, uint32_t wanted) {
     if (call->operands.count == wanted) return true;
-    ERROR(c, call->span, "'%s' takes %u argument%s, but is given %u", call->word.name->text, wanted, wanted == 1 ? "" : "s", call->operands.count);
+    ERROR(c, call->span, "'%s' takes %u argument%s, but is given %u", call->word.name->text, wanted,
+          wanted == 1 ? "" : "s", call->operands.count);
     const Symbol *symbol = find_symbol(c, call->word.name);
     if (symbol) NOTE(c, symbol->declaration.word.span, "it is declared here");
     return false;
@@ -23,12 +24,14 @@ static bool has_count(Checker *c, const Expr *call, uint32_t wanted) {
 
 static Operand check_construction(Checker *c, const Type *type, const Expr *call) {
     if (!type || !has_count(c, call, type->scalar ? 1 : type->field_count)) return INVALID;
-    if (type->scalar) return convert_explicitly(c, check_value(c, call->operands.at[0]), type->scalar, call->span);
+    if (type->scalar)
+        return convert_explicitly(c, check_value(c, call->operands.at[0]), type->scalar, call->span);
     Value *leaves = new_leaves(c, type);
     bool is_valid = true;
     for (uint32_t i = 0; i < type->field_count; i++) {
         const Field *field = &type->fields[i];
-        Operand value = coerce(c, check_value(c, call->operands.at[i]), loaded_type(field->type), name_of_argument(c, field->name, type->name));
+        Operand value = coerce(c, check_value(c, call->operands.at[i]), loaded_type(field->type),
+                               name_of_argument(c, field->name, type->name));
         if (value.kind) narrow_leaves(c, leaves + field->first_leaf, value, field->type);
         is_valid &= value.kind != OPERAND_INVALID;
     }
@@ -39,17 +42,23 @@ static Operand check_construction(Checker *c, const Type *type, const Expr *call
 
 static const char *describe_storage(Checker *c, uint32_t rank, const Type *element, const Reducer *reducer) {
     const char *name = reducer ? reducer->name : element->name;
-    if (rank) return unit_format(c->unit, "an array of %s with %u dimension%s", name, rank, rank == 1 ? "" : "s");
-    return unit_format(c->unit, "%s %s", reducer ? "an accumulator" : "an output or an element of type", name);
+    if (rank)
+        return unit_format(c->unit, "an array of %s with %u dimension%s", name, rank, rank == 1 ? "" : "s");
+    return unit_format(c->unit, "%s %s", reducer ? "an accumulator" : "an output or an element of type",
+                       name);
 }
 
 static bool is_passable(Checker *c, const Place *place, const Member *member, Shape shape, const char *what) {
     uint32_t rank = member->type->dimensions.count;
     bool is_whole = place->kind == PLACE_STORAGE && place->type == place->storage->element;
-    if (!is_whole || rank_of_place(place) != rank || place->type != shape.type || place->storage->reducer != shape.reducer) {
-        ERROR(c, place->span, "%s must be %s, but this is %s", what, describe_storage(c, rank, shape.type, shape.reducer),
-              is_whole ? describe_storage(c, rank_of_place(place), place->type, place->storage->reducer) : "a value");
-        if (place->kind == PLACE_VARIABLE && !rank && !shape.reducer) HINT(c, "to change a 'var', return the new value");
+    if (!is_whole || rank_of_place(place) != rank || place->type != shape.type ||
+        place->storage->reducer != shape.reducer) {
+        ERROR(c, place->span, "%s must be %s, but this is %s", what,
+              describe_storage(c, rank, shape.type, shape.reducer),
+              is_whole ? describe_storage(c, rank_of_place(place), place->type, place->storage->reducer)
+                       : "a value");
+        if (place->kind == PLACE_VARIABLE && !rank && !shape.reducer)
+            HINT(c, "to change a 'var', return the new value");
         return false;
     }
     if (place->is_writable || member->direction == DIRECTION_IN || shape.reducer) return true;
@@ -64,7 +73,9 @@ static Place check_argument(Checker *c, const Call *call, uint32_t index) {
     Formal formal = call->instance->formals[index];
     const Expr *expr = call->expr->operands.at[index];
     const char *what = name_of_argument(c, member->word.name->text, call->expr->word.name->text);
-    if (!formal.is_storage) return fixed_place(coerce(c, check_value(c, expr), loaded_type(formal.shape.type), what), "a parameter");
+    if (!formal.is_storage)
+        return fixed_place(coerce(c, check_value(c, expr), loaded_type(formal.shape.type), what),
+                           "a parameter");
     Place place = check_place(c, expr);
     return place.kind && is_passable(c, &place, member, formal.shape, what) ? place : (Place){0};
 }
@@ -75,7 +86,8 @@ static Place check_argument(Checker *c, const Call *call, uint32_t index) {
 static Value undo_offset(Builder *b, Operator op, Value length, Value offset) {
     const Stmt *source = length.reg ? length.reg->definition : NULL;
     Op done = op == OPERATOR_ADD ? OP_ADD : OP_SUB;
-    if (source && source->op == done && same_value(source->operands.at[1], offset) && !is_variable(source->operands.at[0]))
+    if (source && source->op == done && same_value(source->operands.at[1], offset) &&
+        !is_variable(source->operands.at[0]))
         return source->operands.at[0];
     return build_binary(b, op == OPERATOR_ADD ? OP_SUB : OP_ADD, length, offset);
 }
@@ -99,7 +111,8 @@ static void infer_size(Checker *c, Call *call, SizeSource source, Value *sizes) 
 
 static bool is_source(const Instance *instance, uint32_t parameter, uint32_t axis) {
     for (uint32_t i = 0; i < instance->sources.count; i++)
-        if (instance->sources.at[i].parameter == parameter && instance->sources.at[i].axis == axis) return true;
+        if (instance->sources.at[i].parameter == parameter && instance->sources.at[i].axis == axis)
+            return true;
     return false;
 }
 
@@ -108,15 +121,20 @@ static void check_dimension(Checker *c, const Call *call, uint32_t parameter, ui
     Value wanted = as_index(c, check_value(c, written_dimension(call, parameter, axis)), "a size");
     Value given = argument->storage->dimensions[axis];
     if (!wanted.type || same_value(wanted, given)) return;
-    const char *what = name_of_argument(c, call->symbol->declaration.members.at[parameter].word.name->text, call->expr->word.name->text);
+    const char *what = name_of_argument(c, call->symbol->declaration.members.at[parameter].word.name->text,
+                                        call->expr->word.name->text);
     Builder *b = at(c, argument->span);
     if (is_constant(wanted) && is_constant(given))
-        ERROR(c, argument->span, "%s must have a dimension of %lld, but this has %lld", what, (long long)integer_of(wanted), (long long)integer_of(given));
+        ERROR(c, argument->span, "%s must have a dimension of %lld, but this has %lld", what,
+              (long long)integer_of(wanted), (long long)integer_of(given));
     else
-        build_check(b, build_binary(b, OP_EQ, wanted, given), unit_format(c->unit, "%s must have a dimension of {0}, but has {1}", what), wanted, given);
+        build_check(b, build_binary(b, OP_EQ, wanted, given),
+                    unit_format(c->unit, "%s must have a dimension of {0}, but has {1}", what), wanted,
+                    given);
 }
 
-/* The parameters' dimensions are worked out again, among the callee's names and with the arguments' values. */
+/* The parameters' dimensions are worked out again, among the callee's names and with the arguments' values.
+ */
 static void bind_sizes(Checker *c, Call *call) {
     Members members = call->symbol->declaration.members;
     const Instance *instance = call->instance;
@@ -125,7 +143,8 @@ static void bind_sizes(Checker *c, Call *call) {
     frame.builder = caller->builder;
     for (uint32_t i = 0; i < members.count; i++) declare_local(c, members.at[i].word, call->arguments[i]);
     Value *sizes = NEW_ARRAY(c->unit, Value, instance->sizes.count);
-    for (uint32_t i = 0; i < instance->sources.count; i++) infer_size(c, call, instance->sources.at[i], sizes);
+    for (uint32_t i = 0; i < instance->sources.count; i++)
+        infer_size(c, call, instance->sources.at[i], sizes);
     for (uint32_t i = 0; i < instance->sizes.count; i++) PUSH(c->unit, call->values, sizes[i]);
     for (uint32_t i = 0; i < members.count; i++)
         for (uint32_t axis = 0; axis < members.at[i].type->dimensions.count; axis++)
@@ -146,19 +165,27 @@ static Operand inline_call(Checker *c, Call *call) {
         const Place *argument = &call->arguments[i];
         if (argument->storage) PUSH(c->unit, arrays, argument->storage);
         element_ranks[i] = (uint8_t)argument->indices.count;
-        for (uint32_t k = 0; k < argument->indices.count; k++) PUSH(c->unit, call->values, argument->indices.at[k]);
+        for (uint32_t k = 0; k < argument->indices.count; k++)
+            PUSH(c->unit, call->values, argument->indices.at[k]);
     }
     const Instance *instance = call->instance;
-    if (call->values.count > count_without_indices) instance = instantiate(c, call->symbol, element_ranks, instance->is_fast, call->expr->span);
+    if (call->values.count > count_without_indices)
+        instance = instantiate(c, call->symbol, element_ranks, instance->is_fast, call->expr->span);
     if (!instance) return INVALID;
     Values results = build_call(at(c, call->expr->span), instance->function, call->values, arrays);
-    return instance->result ? typed(instance->result, results.at, call->expr->span) : (Operand){.kind = OPERAND_NOTHING};
+    return instance->result ? typed(instance->result, results.at, call->expr->span)
+                            : (Operand){.kind = OPERAND_NOTHING};
 }
 
 static Operand check_function_call(Checker *c, Symbol *symbol, const Expr *expr) {
     uint32_t count = expr->operands.count;
-    Call call = {symbol, expr, instantiate(c, symbol, NULL, is_fast(c), expr->word.span), NEW_ARRAY(c->unit, Place, count), {0}};
-    if (!call.instance || !call.instance->is_valid || !has_count(c, expr, symbol->declaration.members.count)) return INVALID;
+    Call call = {symbol,
+                 expr,
+                 instantiate(c, symbol, NULL, is_fast(c), expr->word.span),
+                 NEW_ARRAY(c->unit, Place, count),
+                 {0}};
+    if (!call.instance || !call.instance->is_valid || !has_count(c, expr, symbol->declaration.members.count))
+        return INVALID;
     bool is_valid = true;
     for (uint32_t i = 0; i < count; i++) {
         call.arguments[i] = check_argument(c, &call, i);
@@ -179,7 +206,8 @@ Operand check_call(Checker *c, const Expr *call) {
     const char *name = call->word.name->text;
     Symbol *symbol = find_symbol(c, call->word.name);
     if (symbol && symbol->declaration.kind == DECLARATION_CONST) symbol = NULL;
-    if (symbol ? symbol->declaration.kind != DECLARATION_FN : find_scalar(name) != VOID) return check_type_call(c, call);
+    if (symbol ? symbol->declaration.kind != DECLARATION_FN : find_scalar(name) != VOID)
+        return check_type_call(c, call);
     const Intrinsic *intrinsic = find_intrinsic(name);
     if (intrinsic && intrinsic->reach == REACH_PRELUDE && !c->frame->symbol->is_in_prelude) intrinsic = NULL;
     Operand result = INVALID;

@@ -18,8 +18,8 @@ typedef enum UntypedKind { UNTYPED_NUMBER, UNTYPED_OPERATOR, UNTYPED_CHOICE, UNT
 typedef struct Untyped {
     UntypedKind kind;
     bool is_float;
-    bool has_remainder;   /* an integer `/` in it may have dropped one, so it cannot become a float */
-    bool is_complement;   /* made by `~`, so it fits an unsigned type though it is negative */
+    bool has_remainder; /* an integer `/` in it may have dropped one, so it cannot become a float */
+    bool is_complement; /* made by `~`, so it fits an unsigned type though it is negative */
     bool vanishes_as_f32;
     uint32_t size;
     Wide integer;
@@ -95,7 +95,8 @@ typedef struct SizeSource {
 /* A body is checked once for each way in which it is used. */
 typedef struct Instance {
     bool is_fast;
-    const uint8_t *element_ranks; /* for each parameter that is given one element of an array, that array's rank */
+    const uint8_t
+        *element_ranks; /* for each parameter that is given one element of an array, that array's rank */
     const Formal *formals;
     Words sizes;
     LIST(SizeSource) sources;
@@ -109,7 +110,7 @@ typedef struct Instance {
 typedef struct Symbol {
     Declaration declaration;
     bool is_in_prelude, is_being_checked, is_checked;
-    const char *define; /* the text from the command line that replaced its value */
+    const char *define;      /* the text from the command line that replaced its value */
     Operand value;           /* a const's */
     const Function *routine; /* works out a const that did not fold */
     Shape shape;

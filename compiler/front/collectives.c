@@ -4,7 +4,8 @@
 static const Operand nothing = {.kind = OPERAND_NOTHING};
 
 static Stmt *build_collective(Checker *c, const Intrinsic *intrinsic, const Place *accumulator, Span span) {
-    Stmt *stmt = accumulator ? build_access(c, intrinsic->op, accumulator, span) : build_stmt(at(c, span), intrinsic->op);
+    Stmt *stmt = accumulator ? build_access(c, intrinsic->op, accumulator, span)
+                             : build_stmt(at(c, span), intrinsic->op);
     stmt->text = intrinsic->name;
     return stmt;
 }
@@ -28,19 +29,23 @@ static Storage *check_room(Checker *c, const Expr *expr) {
     return NULL;
 }
 
-static const Type *value_type_of(const Type *operand) { return is_pair_type(operand) ? operand->fields[0].type : operand; }
+static const Type *value_type_of(const Type *operand) {
+    return is_pair_type(operand) ? operand->fields[0].type : operand;
+}
 
 /* Room of the right type that could not hold the operands as they are is left unused. */
 static void give_room(Checker *c, Stmt *stmt, Storage *room, Operand given, const Expr *expr) {
     const Type *wanted = stmt->reducer->type, *element = loaded_type(room->element);
     if (room->element == wanted) stmt->room = room;
     if (element == wanted || element == value_type_of(wanted) || element == given.type) return;
-    ERROR(c, expr->span, "'%s' holds %s, but the values to reduce are %s", room->name, room->element->name, value_type_of(wanted)->name);
+    ERROR(c, expr->span, "'%s' holds %s, but the values to reduce are %s", room->name, room->element->name,
+          value_type_of(wanted)->name);
     HINT(c, "give it their type, or leave it out");
     NOTE(c, room->span, "it is declared here");
 }
 
-static Operand build_reduction(Checker *c, const Intrinsic *intrinsic, const Reducer *reducer, Operand value, Span span) {
+static Operand build_reduction(Checker *c, const Intrinsic *intrinsic, const Reducer *reducer, Operand value,
+                               Span span) {
     value = reducer ? as_operand_of(c, value, reducer) : INVALID;
     if (!value.kind) return INVALID;
     Stmt *stmt = build_collective(c, intrinsic, NULL, span);
@@ -54,14 +59,16 @@ static const Reducer *reducer_for(Checker *c, const BuiltinReducer *builtin, Ope
     if (value.kind == OPERAND_PAIR) value = settle(c, value);
     if (!value.kind) return NULL;
     Scalar literal = builtin->domain == DOMAIN_FLOATS ? F32 : scalar_of(value);
-    return builtin_reducer(c, builtin, value.type ? value_type_of(value.type) : scalar_type(literal), value.span);
+    return builtin_reducer(c, builtin, value.type ? value_type_of(value.type) : scalar_type(literal),
+                           value.span);
 }
 
 static Operand check_reduce(Checker *c, const Intrinsic *intrinsic, const Expr *call) {
     Expr **arguments = call->operands.at;
     Operand value = check_value(c, arguments[0]);
     Storage *room = call->operands.count > 1 ? check_room(c, arguments[1]) : NULL;
-    if (room && value.kind == OPERAND_UNTYPED) value = coerce(c, value, loaded_type(room->element), "a value for this room");
+    if (room && value.kind == OPERAND_UNTYPED)
+        value = coerce(c, value, loaded_type(room->element), "a value for this room");
     const Reducer *reducer = reducer_for(c, builtin_reducer_of(intrinsic->reducer), value);
     Operand result = build_reduction(c, intrinsic, reducer, value, call->span);
     if (room && result.kind) give_room(c, result.leaves[0].reg->definition, room, value, arguments[1]);
@@ -71,11 +78,13 @@ static Operand check_reduce(Checker *c, const Intrinsic *intrinsic, const Expr *
 static const Reducer *check_named_reducer(Checker *c, const Expr *expr, Operand value) {
     if (expr->kind == EXPR_NAME || expr->kind == EXPR_REDUCER) {
         const Symbol *symbol = find_symbol(c, expr->word.name);
-        bool is_hidden = symbol && symbol->declaration.kind != DECLARATION_FN && symbol->declaration.kind != DECLARATION_CONST;
+        bool is_hidden = symbol && symbol->declaration.kind != DECLARATION_FN &&
+                         symbol->declaration.kind != DECLARATION_CONST;
         const BuiltinReducer *builtin = is_hidden ? NULL : find_builtin_reducer(expr->word.name->text);
         if (builtin && expr->kind == EXPR_NAME) return reducer_for(c, builtin, value);
         if (builtin || is_hidden || !find_local(c, expr->word.name)) {
-            Shape shape = resolve_word(c, expr->word, expr->kind == EXPR_REDUCER ? expr->operands.at[0]->word : (Word){0});
+            Shape shape = resolve_word(c, expr->word,
+                                       expr->kind == EXPR_REDUCER ? expr->operands.at[0]->word : (Word){0});
             if (shape.reducer || !shape.type) return shape.reducer;
         }
     }
@@ -85,12 +94,15 @@ static const Reducer *check_named_reducer(Checker *c, const Expr *expr, Operand 
 
 static Operand check_reduce_by(Checker *c, const Intrinsic *intrinsic, const Expr *call) {
     const Expr *second = call->operands.at[1];
-    if (second->kind == EXPR_NAME && !find_local(c, second->word.name) && !find_symbol(c, second->word.name) && find_builtin_reducer(second->word.name->text)) {
-        ERROR(c, second->span, "the reducer comes first: '%s(%s, v)'", intrinsic->name, second->word.name->text);
+    if (second->kind == EXPR_NAME && !find_local(c, second->word.name) &&
+        !find_symbol(c, second->word.name) && find_builtin_reducer(second->word.name->text)) {
+        ERROR(c, second->span, "the reducer comes first: '%s(%s, v)'", intrinsic->name,
+              second->word.name->text);
         return INVALID;
     }
     Operand value = check_value(c, second);
-    return build_reduction(c, intrinsic, check_named_reducer(c, call->operands.at[0], value), value, call->span);
+    return build_reduction(c, intrinsic, check_named_reducer(c, call->operands.at[0], value), value,
+                           call->span);
 }
 
 static bool matches(Checker *c, const Intrinsic *intrinsic, const Place *accumulator) {
@@ -123,12 +135,15 @@ static Operand check_reduce_into(Checker *c, const Intrinsic *intrinsic, const E
 
 static bool suits_atomics(Checker *c, const Intrinsic *intrinsic, const Place *accumulator) {
     const Reducer *reducer = accumulator->storage->reducer;
-    if (intrinsic->form == FORM_FETCH && (reducer->kind == REDUCER_USER || reducer->kind == REDUCER_EXACT_SUM)) {
-        ERROR(c, accumulator->span, "'%s' takes a built-in reducer other than exact_sum, not %s", intrinsic->name, reducer->name);
+    if (intrinsic->form == FORM_FETCH &&
+        (reducer->kind == REDUCER_USER || reducer->kind == REDUCER_EXACT_SUM)) {
+        ERROR(c, accumulator->span, "'%s' takes a built-in reducer other than exact_sum, not %s",
+              intrinsic->name, reducer->name);
         return false;
     }
     if (reducer->is_commutative) return true;
-    ERROR(c, accumulator->span, "'%s' needs a commutative reducer, as threads come in any order", intrinsic->name);
+    ERROR(c, accumulator->span, "'%s' needs a commutative reducer, as threads come in any order",
+          intrinsic->name);
     NOTE(c, reducer->span, "'%s' is not marked 'commutative'", reducer->name);
     return false;
 }

@@ -1,12 +1,12 @@
-/* `&&`, `||` and `?:`, which evaluate only what they need. Each arm is checked into a block of its own, and the
- * blocks then become a branch, or are run both if that is cheap and can do no harm. */
+/* `&&`, `||` and `?:`, which evaluate only what they need. Each arm is checked into a block of its own, and
+ * the blocks then become a branch, or are run both if that is cheap and can do no harm. */
 #include "compiler/front/checker.h"
 
 enum { MAX_SPECULATED = 12 };
 
 typedef struct Fork {
     Value condition;
-    Span span; /* of the condition */
+    Span span;     /* of the condition */
     Block arms[2]; /* for when it holds, and for when it does not */
 } Fork;
 
@@ -47,7 +47,9 @@ void assign_in_arm(Checker *c, Block *arm, Value variable, Value value) {
 
 /* A variable that will hold the value of the arm that runs. A constant needs no arm to set it. */
 static Value join_arms(Checker *c, Fork *fork, Value chosen, Value otherwise) {
-    Value start = is_constant(otherwise) ? otherwise : is_constant(chosen) ? chosen : constant(chosen.type, 0);
+    Value start = is_constant(otherwise) ? otherwise
+                  : is_constant(chosen)  ? chosen
+                                         : constant(chosen.type, 0);
     Value result = build_variable(at(c, fork->span), start);
     if (!same_value(chosen, start)) assign_in_arm(c, &fork->arms[0], result, chosen);
     if (!same_value(otherwise, start)) assign_in_arm(c, &fork->arms[1], result, otherwise);

@@ -37,7 +37,8 @@ static bool is_sound_const(Checker *c, Block body, Span span) {
         ERROR(c, span, "working out this const is a fault: %s", stmt->text);
         return false;
     }
-    if (!any_stmt(body, is_unknown_when_compiling, NULL)) return check_sequential(c->unit, body, "a const", span);
+    if (!any_stmt(body, is_unknown_when_compiling, NULL))
+        return check_sequential(c->unit, body, "a const", span);
     ERROR(c, span, "a const cannot depend on the process");
     return false;
 }
@@ -76,7 +77,8 @@ Operand use_const(Checker *c, Symbol *symbol, Span use) {
     Operand value = symbol->value;
     value.span = use;
     value.loss = LOSS_NONE;
-    if (symbol->routine) value.leaves = build_call(at(c, use), symbol->routine, (Values){0}, (Storages){0}).at;
+    if (symbol->routine)
+        value.leaves = build_call(at(c, use), symbol->routine, (Values){0}, (Storages){0}).at;
     return value;
 }
 
@@ -90,7 +92,8 @@ static void report_unknown_define(Checker *c, Assignment define) {
     ERROR(c, (Span){0}, "cannot define '%s': the source has no const or type of that name", define.name);
     Guess guess = {.written = define.name};
     for (uint32_t i = 0; i < c->symbols.count; i++)
-        if (takes_define(c->symbols.at[i])) consider_spelling(&guess, c->symbols.at[i]->declaration.word.name->text);
+        if (takes_define(c->symbols.at[i]))
+            consider_spelling(&guess, c->symbols.at[i]->declaration.word.name->text);
     hint_at_spelling(c->unit, &guess);
 }
 
@@ -121,7 +124,9 @@ static void explain_defines(Checker *c) {
         Word word = symbol->declaration.word;
         for (uint32_t k = 0; symbol->define && k < errors.count; k++) {
             if (errors.at[k].span.begin != word.span.begin) continue;
-            Note note = {{0}, unit_format(c->unit, "its value was replaced by %s=%s", word.name->text, symbol->define)};
+            Note note = {
+                {0},
+                unit_format(c->unit, "its value was replaced by %s=%s", word.name->text, symbol->define)};
             PUSH(c->unit, errors.at[k].notes, note);
         }
     }
@@ -144,11 +149,14 @@ const Function *find_in_prelude(Checker *c, const char *name) {
     Symbol *symbol = meaning_of(c, intern(c->unit, c->names, name))->prelude_symbol;
     if (!symbol || symbol->declaration.kind != DECLARATION_FN) return NULL;
     const Instance *instance = instantiate(c, symbol, NULL, false, (Span){0});
-    if (!instance || !instance->is_valid) unit_fail(c->unit, (Span){0}, "internal error: the prelude's '%s' is wrong", name);
+    if (!instance || !instance->is_valid)
+        unit_fail(c->unit, (Span){0}, "internal error: the prelude's '%s' is wrong", name);
     return instance->function;
 }
 
-const Function *prelude_function(Program *program, const char *name) { return find_in_prelude(program->checker, name); }
+const Function *prelude_function(Program *program, const char *name) {
+    return find_in_prelude(program->checker, name);
+}
 
 /* ---- The program ---- */
 
@@ -168,7 +176,8 @@ static void check_declaration(Checker *c, Symbol *symbol) {
     leave_frame(c);
 }
 
-void check_program(Program *program, Names *names, Declarations declarations, Assignments defines, Choices overrides) {
+void check_program(Program *program, Names *names, Declarations declarations, Assignments defines,
+                   Choices overrides) {
     Checker *c = program->checker = NEW(program->unit, Checker);
     *c = (Checker){.program = program, .unit = program->unit, .names = names, .overrides = overrides};
     for (uint32_t i = 0; i < declarations.count; i++) {

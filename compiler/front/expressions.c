@@ -43,9 +43,12 @@ Operand check_value(Checker *c, const Expr *expr) {
     Operand operand = check_effect(c, expr);
     if (operand.kind != OPERAND_NOTHING) return operand;
     ERROR(c, expr->span, "'%s' gives no value", expr->word.name->text);
-    const Intrinsic *intrinsic = find_symbol(c, expr->word.name) ? NULL : find_intrinsic(expr->word.name->text);
-    if (intrinsic && intrinsic->form == FORM_ACCUMULATE) HINT(c, "'atomic_accumulate_fetch' gives the value before");
-    if (intrinsic && intrinsic->form == FORM_REDUCE_INTO) HINT(c, "'reduce_and_broadcast' gives the grid's result");
+    const Intrinsic *intrinsic =
+        find_symbol(c, expr->word.name) ? NULL : find_intrinsic(expr->word.name->text);
+    if (intrinsic && intrinsic->form == FORM_ACCUMULATE)
+        HINT(c, "'atomic_accumulate_fetch' gives the value before");
+    if (intrinsic && intrinsic->form == FORM_REDUCE_INTO)
+        HINT(c, "'reduce_and_broadcast' gives the grid's result");
     return INVALID;
 }
 

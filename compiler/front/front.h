@@ -12,6 +12,7 @@ typedef LIST(Assignment) Assignments;
 
 /* Fills in the program's kernels, which are fit to lower only if no error was reported. `defines` replace the
  * values of consts and aliases, and `overrides` win over each kernel's @config. */
-void check_program(Program *program, Names *names, Declarations declarations, Assignments defines, Choices overrides);
+void check_program(Program *program, Names *names, Declarations declarations, Assignments defines,
+                   Choices overrides);
 
 #endif

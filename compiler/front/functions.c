@@ -16,12 +16,14 @@ static Operand add_parameter(Checker *c, Function *function, const Type *type, W
 }
 
 /* Given one element of an array, a parameter stands for the array, with the indices as further parameters. */
-static Place declare_placeholder(Checker *c, Function *function, const Member *member, uint32_t element_rank) {
+static Place declare_placeholder(Checker *c, Function *function, const Member *member,
+                                 uint32_t element_rank) {
     Storage *storage = make_storage(c, STORAGE_PLACEHOLDER, member->word, member->type);
     Place place = storage_place(storage, member->direction != DIRECTION_IN);
     if (!storage) return place;
     PUSH(c->unit, function->placeholders, storage);
-    for (uint32_t i = 0; i < storage->rank; i++) storage->dimensions[i] = check_size(c, member->type->dimensions.at[i]);
+    for (uint32_t i = 0; i < storage->rank; i++)
+        storage->dimensions[i] = check_size(c, member->type->dimensions.at[i]);
     for (; storage->rank < element_rank; storage->rank++) {
         storage->dimensions[storage->rank] = integer(I64, 0);
         add_leaves(c, &place.indices, add_parameter(c, function, scalar_type(I64), (Word){0}));
@@ -51,7 +53,9 @@ static bool find_size_sources(Checker *c, Members members, Instance *instance) {
         Exprs dimensions = members.at[i].type->dimensions;
         for (uint32_t axis = 0; axis < dimensions.count; axis++) {
             const Expr *dimension = dimensions.at[axis], *size = inferred_size(dimension);
-            if (!size || (size != dimension && !mentions_only_known(dimension->operands.at[1], sizes, is_known))) continue;
+            if (!size ||
+                (size != dimension && !mentions_only_known(dimension->operands.at[1], sizes, is_known)))
+                continue;
             for (uint32_t k = 0; k < sizes.count; k++) {
                 if (is_known[k] || sizes.at[k].name != size->word.name) continue;
                 is_known[k] = true;
@@ -75,7 +79,8 @@ static bool declare_parameters(Checker *c, Members members, Instance *instance, 
     for (uint32_t i = 0; i < members.count; i++) {
         const Member *member = &members.at[i];
         Shape shape = resolve_element(c, member->type);
-        formals[i] = (Formal){shape, member->type->is_array || shape.reducer || member->direction != DIRECTION_IN};
+        formals[i] =
+            (Formal){shape, member->type->is_array || shape.reducer || member->direction != DIRECTION_IN};
         is_valid &= shape.type != NULL;
         if (formals[i].is_storage) continue;
         Operand value = add_parameter(c, function, loaded_type(shape.type), member->word);
@@ -85,7 +90,8 @@ static bool declare_parameters(Checker *c, Members members, Instance *instance, 
     instance->sizes = declare_sizes(c, members, REGISTER_TEMPORARY, &function->parameters);
     for (uint32_t i = 0; i < members.count; i++) {
         if (!formals[i].is_storage) continue;
-        Place place = declare_placeholder(c, function, &members.at[i], instance->element_ranks ? instance->element_ranks[i] : 0);
+        Place place = declare_placeholder(c, function, &members.at[i],
+                                          instance->element_ranks ? instance->element_ranks[i] : 0);
         declare_local(c, members.at[i].word, place);
         is_valid &= place.kind != PLACE_INVALID;
     }
@@ -106,7 +112,8 @@ static void check_function(Checker *c, Symbol *symbol, Instance *instance) {
     }
     leave_frame(c);
     /* With a mistake in its body, a function still has results of the right types for its callers. */
-    if (frame.result && !frame.results.count) add_leaves(c, &frame.results, zero_of(c, frame.result, (Span){0}));
+    if (frame.result && !frame.results.count)
+        add_leaves(c, &frame.results, zero_of(c, frame.result, (Span){0}));
     function->results = frame.results;
     instance->is_valid &= frame.result || !declaration->type;
     instance->result = frame.result;
@@ -116,7 +123,8 @@ static void check_function(Checker *c, Symbol *symbol, Instance *instance) {
 static bool takes_two(const Symbol *symbol, const Instance *instance, const Type *type) {
     if (symbol->declaration.members.count != 2) return false;
     for (int i = 0; i < 2; i++)
-        if (instance->formals[i].is_storage || loaded_type(instance->formals[i].shape.type) != type) return false;
+        if (instance->formals[i].is_storage || loaded_type(instance->formals[i].shape.type) != type)
+            return false;
     return true;
 }
 
@@ -138,13 +146,18 @@ static const Reducer *check_reducer(Checker *c, Symbol *symbol, const Instance *
     if (!takes_two(symbol, instance, instance->result)) {
         const char *type = instance->result->name;
         ERROR(c, word.span, "a reducer takes two values of the type that it returns");
-        HINT(c, "write 'reducer %s(a: %s, b: %s) -> %s', and convert each value as you feed it", word.name->text, type, type, type);
+        HINT(c, "write 'reducer %s(a: %s, b: %s) -> %s', and convert each value as you feed it",
+             word.name->text, type, type, type);
         return NULL;
     }
     check_sequential(c->unit, instance->function->body, "a reducer", word.span);
     Reducer *reducer = NEW(c->unit, Reducer);
-    *reducer = (Reducer){.kind = REDUCER_USER, .name = word.name->text, .span = word.span, .type = instance->result,
-                         .is_commutative = declaration->is_commutative, .combine = instance->function,
+    *reducer = (Reducer){.kind = REDUCER_USER,
+                         .name = word.name->text,
+                         .span = word.span,
+                         .type = instance->result,
+                         .is_commutative = declaration->is_commutative,
+                         .combine = instance->function,
                          .identity = declaration->value ? check_identity(c, symbol, instance) : NULL};
     return reducer;
 }
@@ -154,16 +167,19 @@ static bool has_ranks(const Instance *instance, const uint8_t *element_ranks, ui
     return !memcmp(instance->element_ranks, element_ranks, count);
 }
 
-const Instance *instantiate(Checker *c, Symbol *symbol, const uint8_t *element_ranks, bool is_fast, Span use) {
+const Instance *instantiate(Checker *c, Symbol *symbol, const uint8_t *element_ranks, bool is_fast,
+                            Span use) {
     for (const Instance *instance = symbol->instances; instance; instance = instance->next)
-        if (instance->is_fast == is_fast && has_ranks(instance, element_ranks, symbol->declaration.members.count))
+        if (instance->is_fast == is_fast &&
+            has_ranks(instance, element_ranks, symbol->declaration.members.count))
             return instance;
     if (!begin_symbol(c, symbol, use)) return NULL;
     uint32_t error_count = unit_errors(c->unit).count;
     Instance *instance = NEW(c->unit, Instance);
     *instance = (Instance){.is_fast = is_fast, .element_ranks = element_ranks, .next = symbol->instances};
     check_function(c, symbol, instance);
-    if (instance->is_valid && symbol->declaration.kind == DECLARATION_REDUCER) instance->reducer = check_reducer(c, symbol, instance);
+    if (instance->is_valid && symbol->declaration.kind == DECLARATION_REDUCER)
+        instance->reducer = check_reducer(c, symbol, instance);
     if (symbol->is_in_prelude && unit_errors(c->unit).count > error_count)
         NOTE(c, (Span){0}, "in the prelude's '%s'", symbol->declaration.word.name->text);
     end_symbol(c, symbol);
@@ -192,14 +208,18 @@ static const Function *call_on_keys(Checker *c, const Type *key, const Instance 
     bool is_valid = true;
     for (int i = 0; i < 2 && is_valid; i++) {
         Operand given = add_parameter(c, function, key, (Word){.span = span});
-        given = coerce(c, given, loaded_type(same->formals[i].shape.type), unit_format(c->unit, "a key for '%s'", function->name));
+        given = coerce(c, given, loaded_type(same->formals[i].shape.type),
+                       unit_format(c->unit, "a key for '%s'", function->name));
         add_leaves(c, &arguments, given);
         is_valid = given.kind != OPERAND_INVALID;
     }
-    if (is_valid) function->results = build_call(at(c, span), same->function, arguments, (Storages){0});
-    else HINT(c, "declare it as 'fn %s(a: %s, b: %s) -> bool'", function->name, key->name, key->name);
+    if (is_valid)
+        function->results = build_call(at(c, span), same->function, arguments, (Storages){0});
+    else
+        HINT(c, "declare it as 'fn %s(a: %s, b: %s) -> bool'", function->name, key->name, key->name);
     divert(c, before);
-    return is_valid && check_sequential(c->unit, function->body, "the equality of 'runs'", span) ? function : NULL;
+    return is_valid && check_sequential(c->unit, function->body, "the equality of 'runs'", span) ? function
+                                                                                                 : NULL;
 }
 
 const Function *check_equality(Checker *c, const Type *key, const Expr *same) {
@@ -208,7 +228,8 @@ const Function *check_equality(Checker *c, const Type *key, const Expr *same) {
     if (symbol && symbol->declaration.kind == DECLARATION_FN) {
         const Instance *instance = instantiate(c, symbol, NULL, is_fast(c), same->span);
         if (!instance || !instance->is_valid) return NULL;
-        if (symbol->declaration.members.count == 2 && !instance->function->placeholders.count && instance->result == scalar_type(BOOL))
+        if (symbol->declaration.members.count == 2 && !instance->function->placeholders.count &&
+            instance->result == scalar_type(BOOL))
             return call_on_keys(c, key, instance, same->span);
     }
     ERROR(c, same->span, "the second argument of 'runs' must name a fn that compares two keys");

@@ -9,11 +9,13 @@
 /* The value as the command line would spell it, or NULL if it is invalid. */
 static const char *spell_value(Checker *c, const rdslc_setting *setting, const Expr *expr) {
     bool takes_words = setting->choices && strcmp(setting->choices[0], "false") != 0;
-    if (expr->kind == EXPR_NAME && (takes_words || !find_symbol(c, expr->word.name))) return expr->word.name->text;
+    if (expr->kind == EXPR_NAME && (takes_words || !find_symbol(c, expr->word.name)))
+        return expr->word.name->text;
     Operand operand = settle(c, check_value(c, expr));
     if (!operand.kind) return NULL;
     Value value = operand.leaves[0];
-    if (!is_constant(value) || !is_in_domain(DOMAIN_BITS, operand.type->scalar)) return quote(c, expr->span, "...");
+    if (!is_constant(value) || !is_in_domain(DOMAIN_BITS, operand.type->scalar))
+        return quote(c, expr->span, "...");
     if (value.type == BOOL) return value.bits ? "true" : "false";
     return unit_format(c->unit, "%lld", (long long)integer_of(value));
 }
@@ -61,7 +63,8 @@ static Place make_value_parameter(Checker *c, Parameter *parameter, const Type *
 }
 
 static Place make_parameter(Checker *c, Parameter *parameter, const Member *member) {
-    static const StorageKind kinds[] = {[DIRECTION_IN] = STORAGE_INPUT, [DIRECTION_OUT] = STORAGE_OUTPUT, [DIRECTION_INOUT] = STORAGE_INOUT};
+    static const StorageKind kinds[] = {
+        [DIRECTION_IN] = STORAGE_INPUT, [DIRECTION_OUT] = STORAGE_OUTPUT, [DIRECTION_INOUT] = STORAGE_INOUT};
     *parameter = (Parameter){.name = member->word.name->text, .span = member->word.span};
     Shape shape = resolve_element(c, member->type);
     if (!shape.type) return (Place){0};
@@ -70,8 +73,10 @@ static Place make_parameter(Checker *c, Parameter *parameter, const Member *memb
         HINT(c, "write 'out %s: %s'", parameter->name, quote(c, member->type->span, "..."));
     } else if (member->direction == DIRECTION_IN && !member->type->is_array) {
         return make_value_parameter(c, parameter, loaded_type(shape.type));
-    } else if (member->direction == DIRECTION_OUT && shape.reducer && !member->type->is_array && !has_identity(shape.reducer)) {
-        ERROR(c, parameter->span, "'%s' needs a start value, as its reducer has no identity", parameter->name);
+    } else if (member->direction == DIRECTION_OUT && shape.reducer && !member->type->is_array &&
+               !has_identity(shape.reducer)) {
+        ERROR(c, parameter->span, "'%s' needs a start value, as its reducer has no identity",
+              parameter->name);
         HINT(c, "declare it 'inout', so that the caller gives one; or give the reducer an 'identity'");
     }
     parameter->storage = make_storage(c, kinds[member->direction], member->word, member->type);
@@ -111,7 +116,8 @@ static void check_parameters(Checker *c, Kernel *kernel, Members members) {
     }
     declare_sizes(c, members, REGISTER_PLANNED, &kernel->sizes);
     for (uint32_t i = 0; i < members.count; i++)
-        if (kernel->parameters.at[i].storage) measure_parameter(c, kernel->parameters.at[i].storage, members.at[i].type->dimensions);
+        if (kernel->parameters.at[i].storage)
+            measure_parameter(c, kernel->parameters.at[i].storage, members.at[i].type->dimensions);
 }
 
 void check_kernel(Checker *c, Symbol *symbol) {

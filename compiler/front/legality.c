@@ -5,7 +5,8 @@ enum { MAX_ARRAY_BYTES = 256 << 10, LANES = 32 };
 
 bool is_thread_level_call(const Stmt *stmt) {
     bool is_position = stmt->op >= OP_THREAD_IDX && stmt->op <= OP_GRID_SIZE;
-    return is_position || stmt->is_broadcast || (op_info[stmt->op].class == CLASS_COLLECTIVE && stmt->op != OP_ALL_REDUCE);
+    return is_position || stmt->is_broadcast ||
+           (op_info[stmt->op].class == CLASS_COLLECTIVE && stmt->op != OP_ALL_REDUCE);
 }
 
 bool find_thread_level(Block body) {
@@ -31,14 +32,16 @@ static void check_declared_size(Unit *unit, const Stmt *stmt) {
     for (uint32_t i = 0; i < storage->rank; i++) {
         Value size = storage->dimensions[i];
         if (needs_constant ? !is_constant(size) || integer_of(size) < 0 : !is_planned(size)) {
-            unit_error(unit, stmt->span, "the size of '%s' must be %s", storage->name, needs_constant ? "a constant" : "known before the launch");
+            unit_error(unit, stmt->span, "the size of '%s' must be %s", storage->name,
+                       needs_constant ? "a constant" : "known before the launch");
             if (needs_constant) unit_hint(unit, "an array whose size depends on the inputs is 'global'");
             return;
         }
         if (needs_constant) bytes *= (double)integer_of(size);
     }
     if (bytes <= MAX_ARRAY_BYTES) return;
-    unit_error(unit, stmt->span, "'%s' is too large: the limit for a '%s' array is %d KiB", storage->name, stmt->text, MAX_ARRAY_BYTES >> 10);
+    unit_error(unit, stmt->span, "'%s' is too large: the limit for a '%s' array is %d KiB", storage->name,
+               stmt->text, MAX_ARRAY_BYTES >> 10);
     unit_hint(unit, "declare it 'global'");
 }
 
@@ -48,9 +51,11 @@ static void check_room(const SizeCheck *check, const Stmt *stmt) {
     if (room->kind != STORAGE_SHARED) {
         unit_error(check->unit, stmt->span, "the room for '%s' must be a 'shared' array", stmt->text);
     } else if (is_constant(room->dimensions[0]) && integer_of(room->dimensions[0]) < warps) {
-        unit_error(check->unit, stmt->span, "'%s' is too small: with block_size %u, '%s' needs %u elements, one for each warp",
+        unit_error(check->unit, stmt->span,
+                   "'%s' is too small: with block_size %u, '%s' needs %u elements, one for each warp",
                    room->name, check->block_size, stmt->text, warps);
-        unit_hint(check->unit, "32 elements serve any block; or leave it out, and the compiler finds the room");
+        unit_hint(check->unit,
+                  "32 elements serve any block; or leave it out, and the compiler finds the room");
     } else {
         return;
     }
@@ -85,6 +90,7 @@ bool check_sequential(Unit *unit, Block body, const char *what, Span use) {
         return true;
     }
     unit_error(unit, found->span, "'%s' cannot be used in %s", found->text, what);
-    if (found->span.begin < use.begin || found->span.begin > use.end) unit_note(unit, use, "one thread works this out alone");
+    if (found->span.begin < use.begin || found->span.begin > use.end)
+        unit_note(unit, use, "one thread works this out alone");
     return false;
 }

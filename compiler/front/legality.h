@@ -13,8 +13,8 @@ typedef struct FirstIds {
 bool is_thread_level_call(const Stmt *stmt);
 bool find_thread_level(Block body);
 
-/* What may stand inside a forall, and what it may touch. If it is not known whether the kernel is of the thread
- * level, `may_be_thread_level` spares it the errors that depend on that. */
+/* What may stand inside a forall, and what it may touch. If it is not known whether the kernel is of the
+ * thread level, `may_be_thread_level` spares it the errors that depend on that. */
 void check_parallel_loops(Program *program, Kernel *kernel, FirstIds first, bool may_be_thread_level);
 /* The sizes of the storage that a body declares. */
 void check_storage_sizes(Unit *unit, Block body, uint32_t block_size);

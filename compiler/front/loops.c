@@ -55,15 +55,18 @@ static Value check_range_end(Checker *c, const Expr *expr) {
     Operand operand = check_value(c, expr);
     Builder *b = at(c, expr->span);
     if (scalar_of(operand) == U64)
-        operand = scalar_operand(c, build_binary(b, OP_MIN, operand.leaves[0], integer(U64, INT64_MAX)), expr->span);
+        operand = scalar_operand(c, build_binary(b, OP_MIN, operand.leaves[0], integer(U64, INT64_MAX)),
+                                 expr->span);
     Value end = as_index(c, operand, "the end of a range");
     return end.type ? build_snapshot(b, end) : integer(I64, 0);
 }
 
 static Stmt *begin_range_loop(Checker *c, const Statement *statement) {
-    if (statement->names.count > 1) ERROR(c, statement->names.at[1].span, "a loop over a range has one variable");
+    if (statement->names.count > 1)
+        ERROR(c, statement->names.at[1].span, "a loop over a range has one variable");
     Value begin = check_range_end(c, statement->value), end = check_range_end(c, statement->end);
-    return begin_range(at(c, statement->span), statement->kind == STATEMENT_FOR ? OP_FOR : OP_FORALL, begin, end);
+    return begin_range(at(c, statement->span), statement->kind == STATEMENT_FOR ? OP_FOR : OP_FORALL, begin,
+                       end);
 }
 
 /* Stands in for a loop whose head is wrong, so that its body is still checked, with its variables invalid. */
@@ -83,12 +86,16 @@ static Storage *check_keys(Checker *c, const Expr *expr) {
 
 static Stmt *begin_runs(Checker *c, const Statement *statement) {
     Exprs arguments = statement->value->operands;
-    if (statement->kind != STATEMENT_FORALL || statement->names.count != 3 || arguments.count < 1 || arguments.count > 2) {
-        ERROR(c, statement->span, "a loop over runs is written 'forall r, first, end in runs(key)', or with 'runs(key, same)'");
+    if (statement->kind != STATEMENT_FORALL || statement->names.count != 3 || arguments.count < 1 ||
+        arguments.count > 2) {
+        ERROR(c, statement->span,
+              "a loop over runs is written 'forall r, first, end in runs(key)', or with 'runs(key, same)'");
         return begin_invalid_loop(c, statement);
     }
     Storage *keys = check_keys(c, arguments.at[0]);
-    const Function *same = keys ? check_equality(c, loaded_type(keys->element), arguments.count > 1 ? arguments.at[1] : NULL) : NULL;
+    const Function *same =
+        keys ? check_equality(c, loaded_type(keys->element), arguments.count > 1 ? arguments.at[1] : NULL)
+             : NULL;
     if (!same) return begin_invalid_loop(c, statement);
     Builder *b = at(c, statement->span);
     Stmt *stmt = build_stmt(b, OP_RUNS);

@@ -5,7 +5,9 @@ Operand typed(const Type *type, const Value *leaves, Span span) {
     return (Operand){.kind = OPERAND_TYPED, .span = span, .type = type, .leaves = leaves};
 }
 
-Value *new_leaves(Checker *c, const Type *type) { return NEW_ARRAY(c->unit, Value, type->leaf_count); }
+Value *new_leaves(Checker *c, const Type *type) {
+    return NEW_ARRAY(c->unit, Value, type->leaf_count);
+}
 
 Operand scalar_operand(Checker *c, Value value, Span span) {
     if (!value.type) return INVALID;
@@ -17,7 +19,8 @@ Operand scalar_operand(Checker *c, Value value, Span span) {
 Operand zero_of(Checker *c, const Type *type, Span span) {
     if (!type) return INVALID;
     Value *leaves = new_leaves(c, type);
-    for (uint32_t i = 0; i < type->leaf_count; i++) leaves[i] = constant(loaded_scalar(type->leaves[i].scalar), 0);
+    for (uint32_t i = 0; i < type->leaf_count; i++)
+        leaves[i] = constant(loaded_scalar(type->leaves[i].scalar), 0);
     return typed(type, leaves, span);
 }
 
@@ -29,7 +32,8 @@ void add_leaves(Checker *c, Values *values, Operand operand) {
 Operand snapshot(Checker *c, Operand operand) {
     if (operand.kind != OPERAND_TYPED) return operand;
     Value *leaves = new_leaves(c, operand.type);
-    for (uint32_t i = 0; i < operand.type->leaf_count; i++) leaves[i] = build_snapshot(at(c, operand.span), operand.leaves[i]);
+    for (uint32_t i = 0; i < operand.type->leaf_count; i++)
+        leaves[i] = build_snapshot(at(c, operand.span), operand.leaves[i]);
     return typed(operand.type, leaves, operand.span);
 }
 
@@ -39,7 +43,8 @@ Scalar scalar_of(Operand operand) {
 }
 
 const char *describe_operand(Operand operand) {
-    if (operand.kind == OPERAND_UNTYPED) return operand.untyped->is_float ? "a float literal" : "an integer literal";
+    if (operand.kind == OPERAND_UNTYPED)
+        return operand.untyped->is_float ? "a float literal" : "an integer literal";
     return operand.kind == OPERAND_PAIR ? "a pair" : operand.type->name;
 }
 
@@ -58,14 +63,17 @@ Operand settle(Checker *c, Operand operand) {
 /* ---- Implicit conversion ---- */
 
 static bool widens(Scalar from, Scalar to) {
-    return (from == I32 && to == I64) || (from == U32 && (to == I64 || to == U64)) || (from == F32 && to == F64);
+    return (from == I32 && to == I64) || (from == U32 && (to == I64 || to == U64)) ||
+           (from == F32 && to == F64);
 }
 
 static Operand widen(Checker *c, Operand operand, Scalar type) {
     const char *from = operand.type->name, *to = scalar_name(type);
     if (operand.loss == LOSS_WRAPPED) {
         ERROR(c, operand.span, "this %s result may have wrapped before it is widened to %s", from, to);
-        HINT(c, "widen an operand first, as in '%s(a) * b'; or write '%s(...)' around it if wrapping is meant", to, to);
+        HINT(c,
+             "widen an operand first, as in '%s(a) * b'; or write '%s(...)' around it if wrapping is meant",
+             to, to);
     } else if (operand.loss == LOSS_DEFAULT_F32) {
         const char *name = quote(c, operand.span, "the variable");
         ERROR(c, operand.span, "'%s' is f32 only by default, so it is not widened to f64", name);
@@ -89,7 +97,8 @@ static Operand coerce_pair(Checker *c, Operand operand, const Type *type) {
     Span span = operand.span;
     Operand parts[2];
     for (int i = 0; i < 2; i++)
-        parts[i] = operand.kind == OPERAND_PAIR ? operand.pair[i] : scalar_operand(c, operand.leaves[i], span);
+        parts[i] =
+            operand.kind == OPERAND_PAIR ? operand.pair[i] : scalar_operand(c, operand.leaves[i], span);
     Operand value = coerce(c, parts[0], type->fields[0].type, "the pair's value");
     Value index = as_index(c, parts[1], "the pair's index");
     if (!value.kind || !index.type) return INVALID;
@@ -114,7 +123,8 @@ Operand coerce(Checker *c, Operand operand, const Type *type, const char *what) 
     if (operand.kind == OPERAND_UNTYPED && (is_float(to) || (is_integer(to) && is_integer(from))))
         return give_type(c, operand, to);
     if (widens(from, to)) return widen(c, operand, to);
-    ERROR(c, operand.span, "%s must be %s, but this is %s", what, is_pair_type(type) ? "a pair" : type->name, describe_operand(operand));
+    ERROR(c, operand.span, "%s must be %s, but this is %s", what, is_pair_type(type) ? "a pair" : type->name,
+          describe_operand(operand));
     hint_at_conversion(c, operand, to);
     if (is_pair_type(type)) HINT(c, "give the value with its index: '(%s, i)'", quote(c, operand.span, "v"));
     return INVALID;
@@ -130,7 +140,8 @@ static void report_mismatch(Checker *c, Operand a, Operand b, Span span, const c
     ERROR(c, span, "%s needs one type, but has %s and %s", what, describe_operand(a), describe_operand(b));
     Scalar first = scalar_of(a), second = scalar_of(b);
     if (!first || !second) return;
-    bool keeps_first = second == BOOL || (is_float(first) ? first == F64 || !is_float(second) : first == U64 && !is_float(second));
+    bool keeps_first = second == BOOL || (is_float(first) ? first == F64 || !is_float(second)
+                                                          : first == U64 && !is_float(second));
     hint_at_conversion(c, keeps_first ? b : a, keeps_first ? first : second);
 }
 
@@ -139,14 +150,16 @@ bool unify(Checker *c, Operand *operands, uint32_t count, bool widens_floats, Sp
     for (uint32_t i = 0; i < count; i++) {
         if (operands[i].kind == OPERAND_PAIR) operands[i] = settle(c, operands[i]);
         if (!operands[i].kind) return false;
-        if (operands[i].kind == OPERAND_TYPED && (!widest || widens(widest->type->scalar, operands[i].type->scalar)))
+        if (operands[i].kind == OPERAND_TYPED &&
+            (!widest || widens(widest->type->scalar, operands[i].type->scalar)))
             widest = &operands[i];
     }
     for (uint32_t i = 0; widest && i < count; i++) {
         Operand *operand = &operands[i];
         if (operand->type == widest->type) continue;
         if (!widest->type->scalar || !meets(*operand, widest->type->scalar, widens_floats)) {
-            report_mismatch(c, operand < widest ? *operand : *widest, operand < widest ? *widest : *operand, span, what);
+            report_mismatch(c, operand < widest ? *operand : *widest, operand < widest ? *widest : *operand,
+                            span, what);
             return false;
         }
         *operand = coerce(c, *operand, widest->type, what);
@@ -176,11 +189,14 @@ Value as_index(Checker *c, Operand operand, const char *what) {
 
 /* ---- Written conversion ---- */
 
-/* A literal is converted from the type that holds it best, so that `u32(-1)` wraps and `i64(1e10)` is exact. */
+/* A literal is converted from the type that holds it best, so that `u32(-1)` wraps and `i64(1e10)` is exact.
+ */
 static Scalar source_type(const Untyped *untyped, Scalar to) {
     if (is_float(to)) return loaded_scalar(to);
     if (untyped->is_float) return F64;
-    return untyped->kind == UNTYPED_NUMBER ? (untyped->integer > INT64_MAX ? U64 : I64) : to == U64 ? U64 : I64;
+    return untyped->kind == UNTYPED_NUMBER ? (untyped->integer > INT64_MAX ? U64 : I64)
+           : to == U64                     ? U64
+                                           : I64;
 }
 
 Operand convert_explicitly(Checker *c, Operand operand, Scalar type, Span span) {
@@ -192,5 +208,6 @@ Operand convert_explicitly(Checker *c, Operand operand, Scalar type, Span span) 
         return INVALID;
     }
     if (operand.kind == OPERAND_UNTYPED) operand = give_type(c, operand, source_type(operand.untyped, type));
-    return operand.kind ? scalar_operand(c, build_convert(at(c, span), type, operand.leaves[0]), span) : INVALID;
+    return operand.kind ? scalar_operand(c, build_convert(at(c, span), type, operand.leaves[0]), span)
+                        : INVALID;
 }

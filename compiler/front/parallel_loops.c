@@ -34,11 +34,17 @@ typedef struct Walk {
     bool is_flat; /* the outermost forall has none inside it */
 } Walk;
 
-static RegisterFacts *facts_of(const Walk *w, const Register *reg) { return &w->registers[reg->id - w->first.reg]; }
+static RegisterFacts *facts_of(const Walk *w, const Register *reg) {
+    return &w->registers[reg->id - w->first.reg];
+}
 
-static StorageFacts *storage_facts(const Walk *w, const Storage *storage) { return &w->storages[storage->id - w->first.storage]; }
+static StorageFacts *storage_facts(const Walk *w, const Storage *storage) {
+    return &w->storages[storage->id - w->first.storage];
+}
 
-static LoopSet loop_at(uint32_t depth) { return (LoopSet)1 << (depth < 63 ? depth : 63); }
+static LoopSet loop_at(uint32_t depth) {
+    return (LoopSet)1 << (depth < 63 ? depth : 63);
+}
 
 static LoopSet dependence_of(const Walk *w, const Value *values, uint32_t count) {
     LoopSet loops = 0;
@@ -51,32 +57,39 @@ static void count_assignments(Stmt *stmt, void *context) {
     if (stmt->op == OP_MOVE) facts_of(context, stmt->results.at[0].reg)->assignments++;
 }
 
-/* It errs towards dependence, which only spares a program an error: whatever changes is taken to depend on every
- * loop that it could. */
+/* It errs towards dependence, which only spares a program an error: whatever changes is taken to depend on
+ * every loop that it could. */
 static void define_results(const Walk *w, const Stmt *stmt) {
-    LoopSet loops = dependence_of(w, stmt->operands.at, stmt->operands.count), around = loop_at(w->loops.count) - 1;
+    LoopSet loops = dependence_of(w, stmt->operands.at, stmt->operands.count),
+            around = loop_at(w->loops.count) - 1;
     if (is_parallel_loop(stmt)) loops |= loop_at(w->loops.count);
     if (stmt->op == OP_ACCUMULATE) loops = EVERY_LOOP;
     if (stmt->op == OP_LOAD && stmt->storage->kind == STORAGE_LOCAL)
-        loops |= w->is_thread_level && w->is_flat ? EVERY_LOOP : loop_at(storage_facts(w, stmt->storage)->depth) - 1;
+        loops |= w->is_thread_level && w->is_flat ? EVERY_LOOP
+                                                  : loop_at(storage_facts(w, stmt->storage)->depth) - 1;
     for (uint32_t i = 0; i < stmt->results.count; i++) {
         RegisterFacts *facts = facts_of(w, stmt->results.at[i].reg);
         if (facts->declaration) continue;
-        *facts = (RegisterFacts){loops | (facts->assignments > 1 ? around : 0), w->loops.count, facts->assignments, stmt};
+        *facts = (RegisterFacts){loops | (facts->assignments > 1 ? around : 0), w->loops.count,
+                                 facts->assignments, stmt};
     }
 }
 
 /* ---- The rules ---- */
 
-static void check_outer_write(const Walk *w, const Stmt *stmt, const char *name, uint32_t depth, Span declared, Scalar type) {
+static void check_outer_write(const Walk *w, const Stmt *stmt, const char *name, uint32_t depth,
+                              Span declared, Scalar type) {
     if (depth == w->loops.count) return;
     if (!depth && w->is_flat && (w->is_thread_level || w->may_be_thread_level)) return;
-    unit_error(w->unit, stmt->span, "'%s' is declared outside this forall, whose iterations would race to change it", name);
+    unit_error(w->unit, stmt->span,
+               "'%s' is declared outside this forall, whose iterations would race to change it", name);
     if (stmt->op == OP_STORE)
-        unit_hint(w->unit, "declare it 'global'; or, to reduce into it, use accumulators: 'global %s: [k]sum<%s>;'", name, scalar_name(type));
+        unit_hint(w->unit,
+                  "declare it 'global'; or, to reduce into it, use accumulators: 'global %s: [k]sum<%s>;'",
+                  name, scalar_name(type));
     else
-        unit_hint(w->unit, "use an accumulator: declare 'var %s: %s<%s>;' and feed it with '%s <- value;'", name,
-                  type == BOOL ? "or" : "sum", scalar_name(type), name);
+        unit_hint(w->unit, "use an accumulator: declare 'var %s: %s<%s>;' and feed it with '%s <- value;'",
+                  name, type == BOOL ? "or" : "sum", scalar_name(type), name);
     unit_note(w->unit, declared, "it is declared here");
 }
 
@@ -93,11 +106,16 @@ static void check_update(const Walk *w, const Stmt *stmt, Scalar type) {
     for (uint32_t depth = w->loops.count; depth-- > 0;) {
         if (loops & loop_at(depth)) continue;
         const char *name = stmt->storage->name;
-        unit_error(w->unit, stmt->span, "every iteration of a forall updates this same place in '%s', which is a race", name);
+        unit_error(w->unit, stmt->span,
+                   "every iteration of a forall updates this same place in '%s', which is a race", name);
         if (depth)
-            unit_hint(w->unit, "feed an accumulator in that loop ('var total: sum<%s>;' and 'total <- value;'), and store it afterwards", scalar_name(type));
+            unit_hint(w->unit,
+                      "feed an accumulator in that loop ('var total: sum<%s>;' and 'total <- value;'), and "
+                      "store it afterwards",
+                      scalar_name(type));
         else
-            unit_hint(w->unit, "give '%s' a reducer in its type, such as 'sum<%s>', and feed it with '<-'", name, scalar_name(type));
+            unit_hint(w->unit, "give '%s' a reducer in its type, such as 'sum<%s>', and feed it with '<-'",
+                      name, scalar_name(type));
         unit_note(w->unit, w->loops.at[depth]->span, "the place does not depend on this loop");
         return;
     }
@@ -125,7 +143,8 @@ static void check_accumulator_use(const Walk *w, const Stmt *stmt) {
     *(stmt->op == OP_LOAD ? &facts->read : &facts->feed) = (Use){stmt, loop};
     if (facts->read.loop != facts->feed.loop || facts->reported_loop == loop) return;
     facts->reported_loop = loop;
-    unit_error(w->unit, facts->read.stmt->span, "'%s' cannot be read inside a forall that feeds it", stmt->storage->name);
+    unit_error(w->unit, facts->read.stmt->span, "'%s' cannot be read inside a forall that feeds it",
+               stmt->storage->name);
     unit_hint(w->unit, "it is complete only after the loop: read it there, or in a second forall");
     unit_note(w->unit, facts->feed.stmt->span, "it is fed here");
 }
@@ -138,9 +157,11 @@ static void report_misplaced(const Walk *w, const Stmt *stmt, const char *what, 
 
 static void check_inside_loop(const Walk *w, const Stmt *stmt) {
     if (is_thread_level_call(stmt) || stmt->op == OP_ALL_REDUCE) {
-        report_misplaced(w, stmt, unit_format(w->unit, "'%s' cannot be called", stmt->text),
-                         stmt->op == OP_ALL_REDUCE ? "call it after the loop"
-                                                   : "the compiler picks a forall's threads: use the loop's variable, and accumulators");
+        report_misplaced(
+            w, stmt, unit_format(w->unit, "'%s' cannot be called", stmt->text),
+            stmt->op == OP_ALL_REDUCE
+                ? "call it after the loop"
+                : "the compiler picks a forall's threads: use the loop's variable, and accumulators");
     } else if (stmt->op == OP_RUNS) {
         report_misplaced(w, stmt, "a loop over runs cannot stand", "it is always an outermost loop");
     } else if (stmt->op == OP_DECLARE && stmt->storage->kind != STORAGE_LOCAL) {
@@ -155,7 +176,8 @@ static void check_inside_loop(const Walk *w, const Stmt *stmt) {
     }
 }
 
-/* A fetch from an iteration's own accumulator needs the feeds before it, so the loops between run in sequence. */
+/* A fetch from an iteration's own accumulator needs the feeds before it, so the loops between run in
+ * sequence. */
 static void serialize_for_fetch(const Walk *w, const Stmt *fetch) {
     uint32_t declared = storage_facts(w, fetch->storage)->depth;
     for (uint32_t depth = declared; declared && depth < w->loops.count; depth++)
@@ -178,8 +200,10 @@ static void walk_block(Walk *w, Block block) {
 }
 
 void check_parallel_loops(Program *program, Kernel *kernel, FirstIds first, bool may_be_thread_level) {
-    Walk w = {.unit = program->unit, .first = first,
-              .is_thread_level = kernel->is_thread_level, .may_be_thread_level = may_be_thread_level,
+    Walk w = {.unit = program->unit,
+              .first = first,
+              .is_thread_level = kernel->is_thread_level,
+              .may_be_thread_level = may_be_thread_level,
               .registers = NEW_ARRAY(program->unit, RegisterFacts, program->register_count - first.reg),
               .storages = NEW_ARRAY(program->unit, StorageFacts, program->storage_count - first.storage)};
     walk(kernel->body, count_assignments, &w);

@@ -7,7 +7,9 @@ uint32_t rank_of_place(const Place *place) {
     return place->kind == PLACE_STORAGE ? place->storage->rank - place->indices.count : 0;
 }
 
-const char *name_of_place(const Place *place) { return place->root.name ? place->root.name->text : "this"; }
+const char *name_of_place(const Place *place) {
+    return place->root.name ? place->root.name->text : "this";
+}
 
 static const char *sample_indices(uint32_t rank) {
     static const char *const samples[MAX_RANK] = {"i", "r, c", "i, j, k", "i, j, k, l"};
@@ -58,7 +60,8 @@ static Place check_field(Checker *c, const Expr *expr) {
         if (strcmp(field->name, expr->word.name->text) != 0) continue;
         place.type = field->type;
         place.first_leaf += field->first_leaf;
-        if (place.kind != PLACE_STORAGE) place.value = typed(loaded_type(field->type), place.value.leaves + field->first_leaf, expr->span);
+        if (place.kind != PLACE_STORAGE)
+            place.value = typed(loaded_type(field->type), place.value.leaves + field->first_leaf, expr->span);
         return place;
     }
     report_unknown_field(c, &place, expr->word);
@@ -88,7 +91,8 @@ Stmt *build_access(Checker *c, Op op, const Place *place, Span span) {
 }
 
 Operand add_results(Checker *c, Stmt *stmt, const Type *type) {
-    for (uint32_t i = 0; i < type->leaf_count; i++) add_result(at(c, stmt->span), stmt, loaded_scalar(type->leaves[i].scalar));
+    for (uint32_t i = 0; i < type->leaf_count; i++)
+        add_result(at(c, stmt->span), stmt, loaded_scalar(type->leaves[i].scalar));
     return typed(loaded_type(type), stmt->results.at, stmt->span);
 }
 
@@ -96,7 +100,8 @@ static bool require_element(Checker *c, const Place *place) {
     uint32_t rank = rank_of_place(place);
     if (!rank) return place->kind != PLACE_INVALID;
     ERROR(c, place->span, "'%s' is a whole array, where one element is needed", name_of_place(place));
-    HINT(c, "nothing works on whole arrays: write a 'forall', and use '%s[%s]' in it", name_of_place(place), sample_indices(rank));
+    HINT(c, "nothing works on whole arrays: write a 'forall', and use '%s[%s]' in it", name_of_place(place),
+         sample_indices(rank));
     return false;
 }
 
@@ -123,7 +128,10 @@ static void report_read_only(Checker *c, const Place *place) {
         ERROR(c, place->span, "'%s' cannot be changed, as it is %s", name, place->role);
         if (strstr(place->role, "let")) HINT(c, "declare it with 'var'");
         if (strstr(place->role, "parameter"))
-            HINT(c, c->frame->kernel ? "a result is declared 'out %s'; for a copy that changes, use a 'var'" : "copy it first: 'var %s = ...;'", name);
+            HINT(c,
+                 c->frame->kernel ? "a result is declared 'out %s'; for a copy that changes, use a 'var'"
+                                  : "copy it first: 'var %s = ...;'",
+                 name);
     } else {
         ERROR(c, place->span, "only a variable, an element or a field can be assigned");
         return;
@@ -134,7 +142,8 @@ static void report_read_only(Checker *c, const Place *place) {
 static bool require_assignable(Checker *c, const Place *place, const Statement *statement) {
     if (!require_element(c, place)) return false;
     if (place->kind == PLACE_STORAGE && place->storage->reducer) {
-        ERROR(c, place->span, "'%s' is an accumulator, which is fed and never assigned", name_of_place(place));
+        ERROR(c, place->span, "'%s' is an accumulator, which is fed and never assigned",
+              name_of_place(place));
         HINT(c, "%swrite '%s <- %s;'", statement->op ? "" : "it starts afresh by itself; to feed it, ",
              quote(c, place->span, name_of_place(place)), quote(c, statement->value->span, "value"));
         return false;
@@ -159,12 +168,14 @@ static void store_place(Checker *c, const Place *place, Operand value, bool is_u
     /* In `p = Point(p.y, p.x)` the first assignment must not change what the second reads. */
     Value *leaves = new_leaves(c, place->type);
     narrow_leaves(c, leaves, place->type->leaf_count > 1 ? snapshot(c, value) : value, place->type);
-    for (uint32_t i = 0; i < place->type->leaf_count; i++) build_assign(at(c, place->span), place->value.leaves[i], leaves[i]);
+    for (uint32_t i = 0; i < place->type->leaf_count; i++)
+        build_assign(at(c, place->span), place->value.leaves[i], leaves[i]);
 }
 
 static void hint_at_default_type(Checker *c, const Place *place, Operand given) {
     if (!place->has_default_type || !given.type || given.type->scalar <= BOOL) return;
-    HINT(c, "'%s' is %s only by default; declare it as 'var %s: %s'", name_of_place(place), place->type->name, name_of_place(place), given.type->name);
+    HINT(c, "'%s' is %s only by default; declare it as 'var %s: %s'", name_of_place(place), place->type->name,
+         name_of_place(place), given.type->name);
 }
 
 void check_assignment(Checker *c, const Statement *statement) {
@@ -189,8 +200,10 @@ Place check_accumulator(Checker *c, const Expr *expr, const char *user, bool may
     Place place = check_place(c, expr);
     if (!place.kind) return place;
     const Reducer *reducer = place.kind == PLACE_STORAGE ? place.storage->reducer : NULL;
-    if (reducer && place.type == reducer->type) return may_be_array || require_element(c, &place) ? place : (Place){0};
-    ERROR(c, place.span, "'%s' needs an accumulator, and '%s' is not one", user, quote(c, place.span, name_of_place(&place)));
+    if (reducer && place.type == reducer->type)
+        return may_be_array || require_element(c, &place) ? place : (Place){0};
+    ERROR(c, place.span, "'%s' needs an accumulator, and '%s' is not one", user,
+          quote(c, place.span, name_of_place(&place)));
     if (reducer) HINT(c, "an accumulator is fed whole, not field by field");
     if (reducer || !place.root.name) return (Place){0};
     const Type *type = loaded_type(place.type);
@@ -204,7 +217,8 @@ void check_feed(Checker *c, const Statement *statement) {
     Place place = check_accumulator(c, statement->target, "<-", false);
     Operand value = check_value(c, statement->value);
     if (!place.kind) return;
-    value = coerce(c, value, place.type, unit_format(c->unit, "a value for %s", place.storage->reducer->name));
+    value =
+        coerce(c, value, place.type, unit_format(c->unit, "a value for %s", place.storage->reducer->name));
     if (!value.kind) return;
     Stmt *feed = build_access(c, OP_FEED, &place, place.span);
     feed->text = "<-";

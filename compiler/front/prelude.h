@@ -4,8 +4,8 @@
 
 #include "compiler/ir/ir.h"
 
-/* NULL if there is none of that name. Its arguments are the leaves of its value parameters, then the sizes that
- * its arrays name, in the order of their first mention. */
+/* NULL if there is none of that name. Its arguments are the leaves of its value parameters, then the sizes
+ * that its arrays name, in the order of their first mention. */
 const Function *prelude_function(Program *program, const char *name);
 
 #endif

@@ -1,11 +1,15 @@
-/* Frames, scopes and the table of declarations. Each name points at what it means now, so no lookup searches. */
+/* Frames, scopes and the table of declarations. Each name points at what it means now, so no lookup searches.
+ */
 #include "compiler/front/checker.h"
 
 enum { MAX_QUOTED_LENGTH = 40 };
 
 void enter_frame(Checker *c, Frame *frame, Symbol *symbol, Block *block, bool is_fast) {
-    *frame = (Frame){.symbol = symbol, .serial = ++c->frame_count, .builder = new_builder(c->program, block),
-                     .first_outside = c->locals, .outer = c->frame};
+    *frame = (Frame){.symbol = symbol,
+                     .serial = ++c->frame_count,
+                     .builder = new_builder(c->program, block),
+                     .first_outside = c->locals,
+                     .outer = c->frame};
     frame->builder.is_fast = is_fast;
     c->frame = frame;
 }
@@ -31,11 +35,14 @@ void close_scope(Checker *c, Local *mark) {
 
 void descend(Checker *c, Span span) {
     if (++c->depth > MAX_CHECKER_DEPTH)
-        unit_fail(c->unit, span, "with the declarations that it uses, this nests deeper than the limit of %d levels",
+        unit_fail(c->unit, span,
+                  "with the declarations that it uses, this nests deeper than the limit of %d levels",
                   MAX_CHECKER_DEPTH);
 }
 
-void ascend(Checker *c) { c->depth--; }
+void ascend(Checker *c) {
+    c->depth--;
+}
 
 Builder *at(Checker *c, Span span) {
     c->frame->builder.span = span;
@@ -54,7 +61,9 @@ void append_all(Block *block, Block statements) {
     block->last = statements.last;
 }
 
-bool is_fast(const Checker *c) { return c->frame->builder.is_fast; }
+bool is_fast(const Checker *c) {
+    return c->frame->builder.is_fast;
+}
 
 Meaning *meaning_of(Checker *c, Name *name) {
     if (!name->meaning) name->meaning = NEW(c->unit, Meaning);

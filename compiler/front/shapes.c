@@ -16,15 +16,20 @@ const Type *loaded_type(const Type *type) {
 }
 
 /* No struct of the user's can have such a name. */
-bool is_pair_type(const Type *type) { return strchr(type->name, '<') != NULL; }
+bool is_pair_type(const Type *type) {
+    return strchr(type->name, '<') != NULL;
+}
 
-bool has_identity(const Reducer *reducer) { return reducer->kind != REDUCER_USER || reducer->identity; }
+bool has_identity(const Reducer *reducer) {
+    return reducer->kind != REDUCER_USER || reducer->identity;
+}
 
 const Reducer *builtin_reducer(Checker *c, const BuiltinReducer *builtin, const Type *type, Span span) {
     type = loaded_type(type);
     if (!is_in_domain(builtin->domain, type->scalar)) {
         ERROR(c, span, "'%s' reduces %s, not %s", builtin->name, domain_text(builtin->domain), type->name);
-        if (type->scalar == BOOL) HINT(c, "to count, feed 'i32(condition)' to a 'sum<i64>'; or use 'and' or 'or'");
+        if (type->scalar == BOOL)
+            HINT(c, "to count, feed 'i32(condition)' to a 'sum<i64>'; or use 'and' or 'or'");
         if (type->scalar == VOID) HINT(c, "a struct needs a 'reducer' of your own");
         if (is_integer(type->scalar)) HINT(c, "'sum' of integers is exact already");
         return NULL;
@@ -83,8 +88,9 @@ static const Type *check_struct(Checker *c, const Declaration *declaration) {
         leaf_count += type ? type->leaf_count : 0;
     }
     if (leaf_count > MAX_LEAVES || ++c->height > MAX_STRUCT_NESTING)
-        unit_fail(c->unit, declaration->word.span, "'%s' is too large: the limit is %d numbers, nested %d deep",
-                  declaration->word.name->text, MAX_LEAVES, MAX_STRUCT_NESTING);
+        unit_fail(c->unit, declaration->word.span,
+                  "'%s' is too large: the limit is %d numbers, nested %d deep", declaration->word.name->text,
+                  MAX_LEAVES, MAX_STRUCT_NESTING);
     return is_valid ? struct_type(c->unit, declaration->word.name->text, fields, members.count) : NULL;
 }
 
@@ -115,7 +121,8 @@ Shape resolve_declared_type(Checker *c, Symbol *symbol, Span use) {
         end_symbol(c, symbol);
     }
     if (symbol->height > c->height) c->height = symbol->height;
-    return symbol->shape.user_reducer ? resolve_user_reducer(c, symbol->shape.user_reducer, use) : symbol->shape;
+    return symbol->shape.user_reducer ? resolve_user_reducer(c, symbol->shape.user_reducer, use)
+                                      : symbol->shape;
 }
 
 static Shape resolve_builtin_reducer(Checker *c, const BuiltinReducer *builtin, Word word, Word argument) {
@@ -132,7 +139,8 @@ static Shape resolve_builtin_reducer(Checker *c, const BuiltinReducer *builtin, 
 
 Shape resolve_word(Checker *c, Word word, Word argument) {
     Symbol *symbol = find_symbol(c, word.name);
-    if (symbol && (symbol->declaration.kind == DECLARATION_CONST || symbol->declaration.kind == DECLARATION_FN))
+    if (symbol &&
+        (symbol->declaration.kind == DECLARATION_CONST || symbol->declaration.kind == DECLARATION_FN))
         symbol = NULL;
     const BuiltinReducer *builtin = symbol ? NULL : find_builtin_reducer(word.name->text);
     if (builtin) return resolve_builtin_reducer(c, builtin, word, argument);
@@ -150,4 +158,6 @@ Shape resolve_word(Checker *c, Word word, Word argument) {
     return resolve_declared_type(c, symbol, word.span);
 }
 
-Shape resolve_element(Checker *c, const TypeExpr *type) { return resolve_word(c, type->word, type->argument); }
+Shape resolve_element(Checker *c, const TypeExpr *type) {
+    return resolve_word(c, type->word, type->argument);
+}

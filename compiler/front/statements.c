@@ -31,7 +31,8 @@ static Operand check_initial_value(Checker *c, const Statement *statement) {
     const Type *type = statement->type ? resolve_value_type(c, statement->type, "a 'let'") : NULL;
     if (statement->value) {
         Operand value = check_value(c, statement->value);
-        if (statement->type) return coerce(c, value, type, unit_format(c->unit, "a value for '%s'", word.name->text));
+        if (statement->type)
+            return coerce(c, value, type, unit_format(c->unit, "a value for '%s'", word.name->text));
         return value.kind == OPERAND_PAIR ? settle(c, value) : value;
     }
     if (statement->kind == STATEMENT_VAR && statement->type) return zero_of(c, type, word.span);
@@ -49,7 +50,10 @@ static Place make_variable(Checker *c, Word word, Operand given) {
         leaves[i] = build_variable(at(c, word.span), value.leaves[i]);
         leaves[i].reg->name = word.name->text;
     }
-    Place place = {.kind = PLACE_VARIABLE, .is_writable = true, .type = value.type, .value = typed(value.type, leaves, word.span)};
+    Place place = {.kind = PLACE_VARIABLE,
+                   .is_writable = true,
+                   .type = value.type,
+                   .value = typed(value.type, leaves, word.span)};
     place.has_default_type = given.kind == OPERAND_UNTYPED;
     if (place.has_default_type && value.type->scalar == F32) place.value.loss = LOSS_DEFAULT_F32;
     return place;
@@ -63,14 +67,16 @@ static void check_local(Checker *c, const Statement *statement) {
     Word word = statement->names.at[0];
     if (is_storage_type(c, statement->type)) {
         if (statement->kind == STATEMENT_LET) {
-            ERROR(c, statement->span, "%s is declared with 'var', not 'let'", statement->type->is_array ? "an array" : "an accumulator");
+            ERROR(c, statement->span, "%s is declared with 'var', not 'let'",
+                  statement->type->is_array ? "an array" : "an accumulator");
         }
         check_storage_declaration(c, statement);
         return;
     }
     Operand value = check_initial_value(c, statement);
-    declare_local(c, word, statement->kind == STATEMENT_VAR ? make_variable(c, word, value)
-                                                            : fixed_place(snapshot(c, value), "a 'let'"));
+    declare_local(c, word,
+                  statement->kind == STATEMENT_VAR ? make_variable(c, word, value)
+                                                   : fixed_place(snapshot(c, value), "a 'let'"));
 }
 
 /* ---- return ---- */
@@ -110,7 +116,8 @@ static void check_return(Checker *c, const Statement *statement) {
     if (!frame->body.scope) {
         Block *before = divert(c, frame->body.outer);
         Word result = frame->symbol->declaration.word;
-        add_leaves(c, &frame->results, make_variable(c, result, zero_of(c, frame->result, result.span)).value);
+        add_leaves(c, &frame->results,
+                   make_variable(c, result, zero_of(c, frame->result, result.span)).value);
         divert(c, before);
     }
     for (uint32_t i = 0; value.kind && i < frame->results.count; i++)
@@ -134,7 +141,8 @@ static bool may_have_effects(Checker *c, const Expr *expr) {
     if (expr->kind != EXPR_CALL) return false;
     const Symbol *symbol = find_symbol(c, expr->word.name);
     const Intrinsic *intrinsic = find_intrinsic(expr->word.name->text);
-    return (symbol && symbol->declaration.kind == DECLARATION_FN) || (intrinsic && intrinsic->form >= FORM_REDUCE_INTO);
+    return (symbol && symbol->declaration.kind == DECLARATION_FN) ||
+           (intrinsic && intrinsic->form >= FORM_REDUCE_INTO);
 }
 
 static void check_expression_statement(Checker *c, const Expr *expr) {
@@ -144,7 +152,8 @@ static void check_expression_statement(Checker *c, const Expr *expr) {
     if (expr->op == OPERATOR_EQUAL) HINT(c, "to assign, write '='");
     if (expr->op == OPERATOR_LESS) HINT(c, "to feed an accumulator, write '<-' without a space");
     if (expr->op == OPERATOR_NEGATE) HINT(c, "there is no '--': write 'i -= 1'");
-    if (expr->kind == EXPR_CALL) HINT(c, "it changes nothing, and gives its result: 'let result = %s(...);'", expr->word.name->text);
+    if (expr->kind == EXPR_CALL)
+        HINT(c, "it changes nothing, and gives its result: 'let result = %s(...);'", expr->word.name->text);
 }
 
 static bool check_statement(Checker *c, const Statement *statement) {

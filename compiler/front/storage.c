@@ -3,7 +3,8 @@
 
 Place storage_place(Storage *storage, bool is_writable) {
     if (!storage) return (Place){0};
-    return (Place){.kind = PLACE_STORAGE, .is_writable = is_writable, .type = storage->element, .storage = storage};
+    return (Place){
+        .kind = PLACE_STORAGE, .is_writable = is_writable, .type = storage->element, .storage = storage};
 }
 
 Place fixed_place(Operand value, const char *role) {
@@ -17,7 +18,8 @@ static bool may_form_an_array(Checker *c, StorageKind kind, const Reducer *reduc
         HINT(c, "write 'global' in place of 'var'");
     } else if (!reducer->is_commutative || !has_identity(reducer)) {
         ERROR(c, span, "an array of accumulators needs a commutative reducer with an identity");
-        NOTE(c, reducer->span, "'%s' %s", reducer->name, reducer->is_commutative ? "has no identity" : "is not marked 'commutative'");
+        NOTE(c, reducer->span, "'%s' %s", reducer->name,
+             reducer->is_commutative ? "has no identity" : "is not marked 'commutative'");
     } else {
         return true;
     }
@@ -41,10 +43,12 @@ Storage *make_storage(Checker *c, StorageKind kind, Word word, const TypeExpr *t
     if (!has_sound_rank(c, kind, type) || !shape.type) return NULL;
     if (shape.reducer && kind == STORAGE_SHARED) {
         ERROR(c, type->span, "accumulators cannot be 'shared'");
-        HINT(c, "declare them with '%s'; the compiler uses shared memory where it helps", type->is_array ? "global" : "var");
+        HINT(c, "declare them with '%s'; the compiler uses shared memory where it helps",
+             type->is_array ? "global" : "var");
         return NULL;
     }
-    if (shape.reducer && type->is_array && !may_form_an_array(c, kind, shape.reducer, type->span)) return NULL;
+    if (shape.reducer && type->is_array && !may_form_an_array(c, kind, shape.reducer, type->span))
+        return NULL;
     Storage *storage = new_storage(c->program, kind, word.name->text, shape.type);
     storage->span = word.span;
     storage->reducer = shape.reducer;
@@ -69,8 +73,9 @@ static Value check_size_in_kernel(Checker *c, const Expr *expr, Kernel *kernel) 
     divert(c, before);
     if (!size.type || is_planned(size)) return size;
     ERROR(c, expr->span, "a size must be known before the launch");
-    HINT(c, scalar_of(operand) == I64 ? "use only constants, sizes, i64 parameters, operators, 'min' and 'max'"
-                                      : "a parameter that serves as a size must be an i64");
+    HINT(c, scalar_of(operand) == I64
+                ? "use only constants, sizes, i64 parameters, operators, 'min' and 'max'"
+                : "a parameter that serves as a size must be an i64");
     return (Value){0};
 }
 
@@ -103,9 +108,11 @@ typedef struct SizeSearch {
 } SizeSearch;
 
 static void declare_sizes_in(Checker *c, SizeSearch *search, const Expr *expr) {
-    for (uint32_t i = is_counted(expr); i < expr->operands.count; i++) declare_sizes_in(c, search, expr->operands.at[i]);
+    for (uint32_t i = is_counted(expr); i < expr->operands.count; i++)
+        declare_sizes_in(c, search, expr->operands.at[i]);
     if (expr->kind != EXPR_NAME || is_declared(c, search->parameters, expr->word.name)) return;
-    if (search->words.count == MAX_MEMBERS) unit_fail(c->unit, expr->span, "this passes the limit of %d sizes", MAX_MEMBERS);
+    if (search->words.count == MAX_MEMBERS)
+        unit_fail(c->unit, expr->span, "this passes the limit of %d sizes", MAX_MEMBERS);
     Value size = new_register(c->program, I64, search->kind, expr->word.name->text);
     declare_local(c, expr->word, fixed_place(scalar_operand(c, size, expr->span), "a size"));
     PUSH(c->unit, *search->sizes, size);
@@ -126,11 +133,13 @@ Words declare_sizes(Checker *c, Members parameters, RegisterKind kind, Values *s
 /* A plain `shared` or `global` scalar is an array of one, already indexed. */
 static Place measure(Checker *c, Storage *storage, const TypeExpr *type) {
     Place place = storage_place(storage, true);
-    for (uint32_t i = 0; i < storage->rank; i++) storage->dimensions[i] = check_size(c, type->dimensions.at[i]);
+    for (uint32_t i = 0; i < storage->rank; i++)
+        storage->dimensions[i] = check_size(c, type->dimensions.at[i]);
     if (storage->rank || storage->reducer) return place;
     storage->rank = 1;
     storage->is_dynamic = type->is_array;
-    storage->dimensions[0] = type->is_array ? dynamic_length(at(c, type->span), storage->element) : integer(I64, 1);
+    storage->dimensions[0] =
+        type->is_array ? dynamic_length(at(c, type->span), storage->element) : integer(I64, 1);
     if (!type->is_array) PUSH(c->unit, place.indices, integer(I64, 0));
     return place;
 }
@@ -140,10 +149,12 @@ static Operand check_start_value(Checker *c, const Statement *statement, const S
     if (!statement->value) {
         if (!reducer || has_identity(reducer)) return INVALID;
         ERROR(c, storage->span, "'%s' needs a start value, as its reducer has no identity", storage->name);
-        HINT(c, "write 'var %s: %s = value;', or give the reducer an 'identity'", storage->name, reducer->name);
+        HINT(c, "write 'var %s: %s = value;', or give the reducer an 'identity'", storage->name,
+             reducer->name);
         return INVALID;
     }
-    if (reducer && !storage->rank) return coerce(c, check_value(c, statement->value), reducer->type, "the start value");
+    if (reducer && !storage->rank)
+        return coerce(c, check_value(c, statement->value), reducer->type, "the start value");
     ERROR(c, statement->value->span, "'%s' cannot be given a value where it is declared", storage->name);
     HINT(c, reducer                          ? "each of its accumulators starts as the identity"
             : storage->kind == STORAGE_LOCAL ? "it starts as zeros; assign its elements afterwards"

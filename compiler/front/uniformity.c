@@ -37,9 +37,13 @@ typedef struct Flow {
     bool has_changed, is_final;
 } Flow;
 
-static Uniformity join(Uniformity a, Uniformity b) { return a > b ? a : b; }
+static Uniformity join(Uniformity a, Uniformity b) {
+    return a > b ? a : b;
+}
 
-static Control join_control(Control a, Control b) { return b.level > a.level ? b : a; }
+static Control join_control(Control a, Control b) {
+    return b.level > a.level ? b : a;
+}
 
 /* ---- States ---- */
 
@@ -67,7 +71,8 @@ static void set(Flow *f, uint32_t slot, Uniformity level) {
 static void spend(Flow *f, uint32_t work) {
     f->work += work;
     if (f->work > MAX_WORK)
-        unit_fail(f->program->unit, f->kernel->span, "'%s' is too large: working out what its threads share passes the limit", f->kernel->name);
+        unit_fail(f->program->unit, f->kernel->span,
+                  "'%s' is too large: working out what its threads share passes the limit", f->kernel->name);
 }
 
 /* Gives whether `into` grew. */
@@ -81,7 +86,9 @@ static bool merge(Flow *f, State into, const uint64_t *from) {
     return added != 0;
 }
 
-static void clear(const Flow *f, State state) { memset(state, 0, f->word_count * sizeof *state); }
+static void clear(const Flow *f, State state) {
+    memset(state, 0, f->word_count * sizeof *state);
+}
 
 static State new_state(Flow *f) {
     if (!f->spare.count) return NEW_ARRAY(f->program->unit, uint64_t, f->word_count);
@@ -98,13 +105,17 @@ static void absorb(Flow *f, State other) {
 
 /* ---- Single statements ---- */
 
-static uint32_t slot_of_storage(const Flow *f, const Storage *storage) { return f->storage_slots[storage->id - f->first.storage]; }
+static uint32_t slot_of_storage(const Flow *f, const Storage *storage) {
+    return f->storage_slots[storage->id - f->first.storage];
+}
 
 static Uniformity level_of(const Flow *f, const Value *values, uint32_t count) {
     Uniformity level = UNIFORM;
     for (uint32_t i = 0; i < count; i++) {
         const Register *reg = values[i].reg;
-        if (reg) level = join(level, is_variable(values[i]) ? get(f, f->register_slots[reg->id - f->first.reg]) : reg->uniformity);
+        if (reg)
+            level = join(level, is_variable(values[i]) ? get(f, f->register_slots[reg->id - f->first.reg])
+                                                       : reg->uniformity);
     }
     return level;
 }
@@ -117,7 +128,8 @@ static void define(Flow *f, const Stmt *stmt, Uniformity level) {
     }
 }
 
-/* All the threads of a block see one shared array, and all those of the grid one accumulator that is not their own. */
+/* All the threads of a block see one shared array, and all those of the grid one accumulator that is not
+ * their own. */
 static void note_write(Flow *f, const Storage *storage, Uniformity level) {
     if (storage->reducer && !storage->is_thread_own) return;
     if (storage->kind == STORAGE_SHARED && level == VARYING) level = UNIFORM_IN_BLOCK;
@@ -167,12 +179,14 @@ static Escapes follow_block(Flow *f, Block block, Control control);
 
 static void add_escapes(Escapes *escapes, const Escapes *more) {
     for (Uniformity level = UNIFORM_IN_BLOCK; level <= VARYING; level++)
-        if (more->of[level].control.level && (!escapes->of[level].control.level || more->of[level].depth < escapes->of[level].depth))
+        if (more->of[level].control.level &&
+            (!escapes->of[level].control.level || more->of[level].depth < escapes->of[level].depth))
             escapes->of[level] = more->of[level];
 }
 
 static Control after_escapes(Control control, const Escapes *escapes) {
-    return join_control(join_control(control, escapes->of[VARYING].control), escapes->of[UNIFORM_IN_BLOCK].control);
+    return join_control(join_control(control, escapes->of[VARYING].control),
+                        escapes->of[UNIFORM_IN_BLOCK].control);
 }
 
 static Control under_operands(const Flow *f, const Stmt *stmt, Control control) {
@@ -197,7 +211,8 @@ static Escapes follow_break(Flow *f, const Stmt *stmt, Control control) {
     merge(f, target->exit, f->state);
     clear(f, f->state);
     Escapes escapes = {0};
-    escapes.of[control.level].control = (Control){control.level, control.condition, control.jump ? control.jump : stmt};
+    escapes.of[control.level].control =
+        (Control){control.level, control.condition, control.jump ? control.jump : stmt};
     escapes.of[control.level].depth = target->depth;
     return escapes;
 }
@@ -221,7 +236,8 @@ static Escapes follow_target(Flow *f, const Stmt *stmt, Control control) {
     Target *target = *known = *known ? *known : NEW(f->program->unit, Target);
     target->depth = f->depth++;
     target->exit = new_state(f);
-    Escapes escapes = stmt->op == OP_SCOPE ? follow_block(f, stmt->body, control) : follow_iterations(f, stmt, target, control);
+    Escapes escapes = stmt->op == OP_SCOPE ? follow_block(f, stmt->body, control)
+                                           : follow_iterations(f, stmt, target, control);
     absorb(f, target->exit);
     f->depth--;
     for (Uniformity level = UNIFORM_IN_BLOCK; level <= VARYING; level++)
@@ -234,10 +250,13 @@ static Escapes follow_stmt(Flow *f, Stmt *stmt, Control control) {
     stmt->control = control.level;
     if (stmt->op == OP_IF) return follow_if(f, stmt, control);
     if (stmt->op == OP_BREAK) return follow_break(f, stmt, control);
-    if (stmt->op == OP_SCOPE || stmt->op == OP_LOOP || stmt->op == OP_FOR) return follow_target(f, stmt, control);
+    if (stmt->op == OP_SCOPE || stmt->op == OP_LOOP || stmt->op == OP_FOR)
+        return follow_target(f, stmt, control);
     if (f->is_final) {
-        uint32_t index_count = stmt->storage && stmt->op != OP_DECLARE && stmt->operands.count ? stmt->storage->rank : 0;
-        Circumstances found = {control, level_of(f, stmt->operands.at, index_count), level_of(f, stmt->operands.at, stmt->operands.count)};
+        uint32_t index_count =
+            stmt->storage && stmt->op != OP_DECLARE && stmt->operands.count ? stmt->storage->rank : 0;
+        Circumstances found = {control, level_of(f, stmt->operands.at, index_count),
+                               level_of(f, stmt->operands.at, stmt->operands.count)};
         judge_statement(f->program->unit, stmt, found);
     }
     if (is_parallel_loop(stmt)) {
@@ -263,7 +282,10 @@ static Escapes follow_block(Flow *f, Block block, Control control) {
 /* Without the thread level, all that stands outside a forall is uniform, and no slot is needed to know it. */
 void check_uniformity(Program *program, Kernel *kernel, FirstIds first) {
     Unit *unit = program->unit;
-    Flow f = {.program = program, .kernel = kernel, .first = first, .slot_count = 1,
+    Flow f = {.program = program,
+              .kernel = kernel,
+              .first = first,
+              .slot_count = 1,
               .register_slots = NEW_ARRAY(unit, uint32_t, program->register_count - first.reg),
               .storage_slots = NEW_ARRAY(unit, uint32_t, program->storage_count - first.storage),
               .targets = NEW_ARRAY(unit, Target *, program->statement_count - first.stmt)};

@@ -7,9 +7,11 @@ typedef struct Translation {
     const char *foreign, *hint;
 } Translation;
 
-static const char atomic[] = "declare an accumulator, such as 'out total: sum<f32>', and feed it: 'total <- v;'";
+static const char atomic[] =
+    "declare an accumulator, such as 'out total: sum<f32>', and feed it: 'total <- v;'";
 static const char shuffle[] = "there are no shuffles; 'warp_reduce(sum, v)' reduces over a warp";
-static const char whole_arrays[] = "nothing works on whole arrays: write a 'forall' that feeds an accumulator";
+static const char whole_arrays[] =
+    "nothing works on whole arrays: write a 'forall' that feeds an accumulator";
 static const char no_printing[] = "a kernel cannot print; write the value to an 'out' parameter";
 static const char no_allocation[] = "declare the array: 'global name: [n]f32;'";
 
@@ -72,15 +74,16 @@ static bool report_unknown(Checker *c, Word word, const char *kind) {
         ERROR(c, word.span, "unknown %s '%s'", kind, word.name->text);
         return !hint_at_translation(c, word.name->text);
     }
-    ERROR(c, word.span, "'%s' is a %s, not a %s", word.name->text, declaration_keyword(other->declaration.kind),
-          strcmp(kind, "name") ? kind : "value");
+    ERROR(c, word.span, "'%s' is a %s, not a %s", word.name->text,
+          declaration_keyword(other->declaration.kind), strcmp(kind, "name") ? kind : "value");
     NOTE(c, other->declaration.word.span, "it is declared here");
     return false;
 }
 
 static void consider_symbols(Checker *c, Guess *guess, DeclarationKind kind) {
     for (uint32_t i = 0; i < c->symbols.count; i++)
-        if (c->symbols.at[i]->declaration.kind == kind) consider_spelling(guess, c->symbols.at[i]->declaration.word.name->text);
+        if (c->symbols.at[i]->declaration.kind == kind)
+            consider_spelling(guess, c->symbols.at[i]->declaration.word.name->text);
 }
 
 static void consider_types(Checker *c, Guess *guess) {
@@ -107,7 +110,10 @@ void report_unknown_value(Checker *c, Word word) {
 }
 
 void hint_at_accumulator(Checker *c, const char *reducer) {
-    HINT(c, "to reduce an array, declare 'var total: %s<f32>;' and feed it: 'forall i in 0..n { total <- x[i]; }'", reducer);
+    HINT(c,
+         "to reduce an array, declare 'var total: %s<f32>;' and feed it: 'forall i in 0..n { total <- x[i]; "
+         "}'",
+         reducer);
 }
 
 void report_unknown_function(Checker *c, Word word) {
@@ -129,17 +135,21 @@ void report_unknown_function(Checker *c, Word word) {
 void report_unknown_type(Checker *c, Word word) {
     if (!report_unknown(c, word, "type")) return;
     Guess guess = {.written = word.name->text};
-    for (const BuiltinReducer *reducer = builtin_reducers; reducer->name; reducer++) consider_spelling(&guess, reducer->name);
+    for (const BuiltinReducer *reducer = builtin_reducers; reducer->name; reducer++)
+        consider_spelling(&guess, reducer->name);
     consider_types(c, &guess);
     if (!hint_at_spelling(c->unit, &guess))
-        HINT(c, "the types are bool, i8 to i64, u8 to u64, f16, bf16, f32, f64, and your structs and aliases");
+        HINT(c,
+             "the types are bool, i8 to i64, u8 to u64, f16, bf16, f32, f64, and your structs and aliases");
 }
 
 static bool asks_for_size(const char *name) {
     return !strcmp(name, "size") || !strcmp(name, "shape") || !strcmp(name, "len") || !strcmp(name, "length");
 }
 
-static void hint_at_size(Checker *c) { HINT(c, "the names in an array's brackets are its sizes: for 'x: [n]f32', write 'n'"); }
+static void hint_at_size(Checker *c) {
+    HINT(c, "the names in an array's brackets are its sizes: for 'x: [n]f32', write 'n'");
+}
 
 void report_method(Checker *c, const Expr *call) {
     const char *name = call->word.name->text;
@@ -151,18 +161,22 @@ void report_method(Checker *c, const Expr *call) {
     else if (find_builtin_reducer(name))
         hint_at_accumulator(c, name);
     else if (!hint_at_translation(c, name))
-        HINT(c, "a function is called as '%s(%s)'", name, quote(c, call->operands.count > 1 ? call->operands.at[1]->span : receiver->span, "x"));
+        HINT(c, "a function is called as '%s(%s)'", name,
+             quote(c, call->operands.count > 1 ? call->operands.at[1]->span : receiver->span, "x"));
 }
 
 void report_unknown_field(Checker *c, const Place *place, Word field) {
     const char *name = field.name->text;
     if (rank_of_place(place)) {
         ERROR(c, field.span, "an array has no field '%s'", name);
-        if (asks_for_size(name)) hint_at_size(c);
-        else if (place->type->field_count) HINT(c, "index it first: '%s[i].%s'", name_of_place(place), name);
+        if (asks_for_size(name))
+            hint_at_size(c);
+        else if (place->type->field_count)
+            HINT(c, "index it first: '%s[i].%s'", name_of_place(place), name);
         return;
     }
-    ERROR(c, field.span, "%s has no field '%s'", place->type ? place->type->name : describe_operand(place->value), name);
+    ERROR(c, field.span, "%s has no field '%s'",
+          place->type ? place->type->name : describe_operand(place->value), name);
     if (!place->type || !place->type->field_count) return;
     Guess guess = {.written = name};
     Text all = {0};

@@ -1,5 +1,6 @@
-/* Expressions of literals. Numbers fold at once, integers exactly and floats in both precisions. The rest, such
- * as `c ? 1 : 0` or `sqrt(2)`, waits as a tree of operations that cannot fault, and is built where it is used. */
+/* Expressions of literals. Numbers fold at once, integers exactly and floats in both precisions. The rest,
+ * such as `c ? 1 : 0` or `sqrt(2)`, waits as a tree of operations that cannot fault, and is built where it is
+ * used. */
 #include "compiler/front/checker.h"
 
 #include <math.h>
@@ -19,13 +20,17 @@ static Untyped whole(Wide value) {
 
 Operand untyped_number(Checker *c, const Number *number, Span span) {
     if (!number->is_float) return operand_of(c, whole(number->integer), span);
-    Untyped untyped = {.is_float = true, .size = 1, .vanishes_as_f32 = number->vanishes_as_f32,
-                       .as_f32 = number->as_f32, .as_f64 = number->as_f64};
+    Untyped untyped = {.is_float = true,
+                       .size = 1,
+                       .vanishes_as_f32 = number->vanishes_as_f32,
+                       .as_f32 = number->as_f32,
+                       .as_f64 = number->as_f64};
     return operand_of(c, untyped, span);
 }
 
 bool is_integer_literal(Operand operand) {
-    return operand.kind == OPERAND_UNTYPED && operand.untyped->kind == UNTYPED_NUMBER && !operand.untyped->is_float;
+    return operand.kind == OPERAND_UNTYPED && operand.untyped->kind == UNTYPED_NUMBER &&
+           !operand.untyped->is_float;
 }
 
 static void report_remainder(Checker *c, Span span) {
@@ -61,14 +66,20 @@ static bool fold_integers(Operator op, Wide a, Wide b, Wide *result) {
 }
 
 #define FOLD_FLOATS(op, a, b)                                                                                \
-    ((op) == OPERATOR_NEGATE ? -(a) : (op) == OPERATOR_ADD ? (a) + (b) : (op) == OPERATOR_SUBTRACT ? (a) - (b) \
-     : (op) == OPERATOR_MULTIPLY ? (a) * (b) : (a) / (b))
+    ((op) == OPERATOR_NEGATE     ? -(a)                                                                      \
+     : (op) == OPERATOR_ADD      ? (a) + (b)                                                                 \
+     : (op) == OPERATOR_SUBTRACT ? (a) - (b)                                                                 \
+     : (op) == OPERATOR_MULTIPLY ? (a) * (b)                                                                 \
+                                 : (a) / (b))
 
 static Operand fold_operator(Checker *c, const Untyped *node, const Untyped *a, const Untyped *b, Span span) {
     Operator op = node->op;
     if (node->is_float) {
-        Untyped folded = {.is_float = true, .size = 1, .vanishes_as_f32 = a->vanishes_as_f32 || b->vanishes_as_f32,
-                          .as_f32 = FOLD_FLOATS(op, a->as_f32, b->as_f32), .as_f64 = FOLD_FLOATS(op, a->as_f64, b->as_f64)};
+        Untyped folded = {.is_float = true,
+                          .size = 1,
+                          .vanishes_as_f32 = a->vanishes_as_f32 || b->vanishes_as_f32,
+                          .as_f32 = FOLD_FLOATS(op, a->as_f32, b->as_f32),
+                          .as_f64 = FOLD_FLOATS(op, a->as_f64, b->as_f64)};
         return operand_of(c, folded, span);
     }
     if ((op == OPERATOR_DIVIDE || op == OPERATOR_REMAINDER) && !b->integer) {
@@ -81,15 +92,21 @@ static Operand fold_operator(Checker *c, const Untyped *node, const Untyped *a, 
         return INVALID;
     }
     Untyped folded = whole(value);
-    bool is_bitwise = op == OPERATOR_BIT_AND || op == OPERATOR_BIT_XOR || op == OPERATOR_BIT_OR || op == OPERATOR_SHIFT_LEFT;
+    bool is_bitwise = op == OPERATOR_BIT_AND || op == OPERATOR_BIT_XOR || op == OPERATOR_BIT_OR ||
+                      op == OPERATOR_SHIFT_LEFT;
     folded.has_remainder = node->has_remainder || (op == OPERATOR_DIVIDE && a->integer % b->integer);
-    folded.is_complement = op == OPERATOR_COMPLEMENT || (is_bitwise && (a->is_complement || b->is_complement));
+    folded.is_complement =
+        op == OPERATOR_COMPLEMENT || (is_bitwise && (a->is_complement || b->is_complement));
     return operand_of(c, folded, span);
 }
 
-static Wide least(Wide a, Wide b) { return a < b ? a : b; }
+static Wide least(Wide a, Wide b) {
+    return a < b ? a : b;
+}
 
-static Wide most(Wide a, Wide b) { return a < b ? b : a; }
+static Wide most(Wide a, Wide b) {
+    return a < b ? b : a;
+}
 
 /* Of the built-in functions only abs, min, max and clamp give an integer that waits for its type. */
 static Operand fold_integer_call(Checker *c, const Untyped *node, Span span) {
@@ -134,20 +151,25 @@ Operand untyped_node(Checker *c, Untyped node, const Operand *operands, uint32_t
 
 static bool fits(const Untyped *number, Scalar type) {
     if (type == F64) return true;
-    if (type == F32) return !number->vanishes_as_f32 && (isfinite(number->as_f32) || !isfinite(number->as_f64));
+    if (type == F32)
+        return !number->vanishes_as_f32 && (isfinite(number->as_f32) || !isfinite(number->as_f64));
     Wide bound = (Wide)1 << (8 * scalar_size(type) - is_signed(type));
-    return number->integer < bound && number->integer >= (is_signed(type) || number->is_complement ? -bound : 0);
+    return number->integer < bound &&
+           number->integer >= (is_signed(type) || number->is_complement ? -bound : 0);
 }
 
 static Value build_number(Checker *c, const Untyped *number, Scalar type, Span span) {
     if (fits(number, type))
-        return is_float(type) ? real(type, type == F32 ? number->as_f32 : number->as_f64) : integer(type, (int64_t)number->integer);
+        return is_float(type) ? real(type, type == F32 ? number->as_f32 : number->as_f64)
+                              : integer(type, (int64_t)number->integer);
     Wide magnitude = most(number->integer, -number->integer);
     if (number->is_float || magnitude > UINT64_MAX)
         ERROR(c, span, "this number does not fit in %s", scalar_name(type));
     else
-        ERROR(c, span, "%s%llu does not fit in %s", number->integer < 0 ? "-" : "", (unsigned long long)magnitude, scalar_name(type));
-    if (type == F32) HINT(c, "a float is f32 unless its use needs f64; write 'f64(%s)'", quote(c, span, "..."));
+        ERROR(c, span, "%s%llu does not fit in %s", number->integer < 0 ? "-" : "",
+              (unsigned long long)magnitude, scalar_name(type));
+    if (type == F32)
+        HINT(c, "a float is f32 unless its use needs f64; write 'f64(%s)'", quote(c, span, "..."));
     return (Value){0};
 }
 
@@ -156,12 +178,18 @@ static Value build_node(Checker *c, const Untyped *node, Scalar type, Span span)
     Value operands[3] = {0};
     uint32_t count = 0;
     for (; count < COUNT_OF(operands) && node->operands[count]; count++) {
-        operands[count] = build_untyped(c, node->operands[count], !takes_bits ? type : type == F32 ? U32 : U64, span);
+        operands[count] = build_untyped(c, node->operands[count],
+                                        !takes_bits   ? type
+                                        : type == F32 ? U32
+                                                      : U64,
+                                        span);
         if (!operands[count].type) return (Value){0};
     }
     if (node->kind == UNTYPED_CALL) return build_maths(c, node->intrinsic, operands, count, span);
-    if (node->kind == UNTYPED_CHOICE) return build_select(at(c, span), node->captured, operands[0], operands[1]);
-    return build_operator(at(c, span), node->op, operands[0], node->captured.type ? node->captured : operands[1]);
+    if (node->kind == UNTYPED_CHOICE)
+        return build_select(at(c, span), node->captured, operands[0], operands[1]);
+    return build_operator(at(c, span), node->op, operands[0],
+                          node->captured.type ? node->captured : operands[1]);
 }
 
 Value build_untyped(Checker *c, const Untyped *untyped, Scalar type, Span span) {
@@ -179,7 +207,8 @@ Value build_untyped(Checker *c, const Untyped *untyped, Scalar type, Span span) 
 static const Untyped *export_captures(Checker *c, const Untyped *untyped, Block *arm, Span span) {
     if (!untyped || untyped->kind == UNTYPED_NUMBER) return untyped;
     Untyped copy = *untyped;
-    for (size_t i = 0; i < COUNT_OF(copy.operands); i++) copy.operands[i] = export_captures(c, copy.operands[i], arm, span);
+    for (size_t i = 0; i < COUNT_OF(copy.operands); i++)
+        copy.operands[i] = export_captures(c, copy.operands[i], arm, span);
     if (copy.captured.reg) {
         copy.captured = build_variable(at(c, span), constant(copy.captured.type, 0));
         assign_in_arm(c, arm, copy.captured, untyped->captured);
