@@ -22,6 +22,7 @@ void cpu_check_host_wrote(Checker *checker, const void *start, size_t bytes);
 void cpu_free_checker(Checker *checker);
 
 /* races.c */
+rdsl_status cpu_check_verdict(Machine *machine, rdsl_status status);
 void cpu_check_access(Machine *machine, const Access *access);
 void cpu_check_iteration(Machine *machine, const Warp *warp, const Instruction *marker, LaneMask lanes);
 

@@ -117,6 +117,8 @@ struct Checker {
     Map released; /* the clock of each place that strong writes have released through */
     Clock *spare_clocks;
     unsigned clock_levels;
+    const Instruction *unwritten_read; /* the first, which is reported when the launch ends */
+    rdsl_error unwritten_finding;
 };
 
 static inline Thread *thread_of(const Checker *checker, const Warp *warp, unsigned lane) {

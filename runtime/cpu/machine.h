@@ -97,7 +97,7 @@ typedef struct Machine {
     uint32_t started_blocks, finished_blocks;
     uint32_t next_block, block_stride;
     Queue ready, resting;
-    uint64_t turn;
+    uint64_t turn, last_turn; /* the checker may cut a launch short */
     Watchdog watchdog;
 } Machine;
 

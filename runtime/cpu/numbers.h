@@ -103,7 +103,7 @@ static inline uint32_t extract_bits(uint32_t a, uint32_t position, uint32_t leng
     length &= 0xFF;
     uint32_t end = position + length < 32 ? position + length : 32;
     uint32_t on_top = a << ((32 - end) & 31);
-    uint32_t fill = is_signed & (length != 0) ? 0u - (on_top >> 31) : 0;
+    uint32_t fill = (is_signed & (length != 0)) ? 0u - (on_top >> 31) : 0;
     uint32_t field = ((on_top ^ fill) >> ((32 - end + position) & 31)) ^ fill;
     return position < end ? field : fill;
 }

@@ -33,6 +33,9 @@ static Phrase memory_name(const Touch *touch) {
 
 static _Noreturn void stop_with_note(const Touch *touch, Sort sort, const Record *earlier) {
     Machine *machine = touch->machine;
+    const Instruction **unwritten = &machine->checker->unwritten_read;
+    if (*unwritten == touch->instruction || *unwritten == &machine->entry->code[earlier->pc])
+        *unwritten = NULL;
     rdsl_explain(machine->error, "\n%s: note: the earlier %s is here",
                  cpu_place(machine, &machine->entry->code[earlier->pc]).text,
                  is_write(sort) ? "write" : "read");
@@ -180,7 +183,27 @@ static void check_conflict(const Touch *touch) {
 
 /* ---- Accesses ---- */
 
-/* Races come first, as the write that a read lacks may be the one that it races with. */
+/* The write that a read lacks may be one that races with it, which is the more useful finding. So
+ * the launch goes on for a while; but all else that it meets may come of the poison. */
+static void note_unwritten_read(const Touch *touch) {
+    enum { TURNS_OF_GRACE = 1 << 14 };
+    Machine *machine = touch->machine;
+    if (machine->checker->unwritten_read) return;
+    machine->checker->unwritten_read = touch->instruction;
+    machine->last_turn = machine->turn + TURNS_OF_GRACE;
+    (void)rdsl_fail(&machine->checker->unwritten_finding, RDSL_CHECK_FAILED,
+                    "%s: unwritten memory: %s reads %s before anything has written it",
+                    cpu_place(machine, touch->instruction).text, thread_name(touch->thread->party).text,
+                    memory_name(touch).text);
+}
+
+rdsl_status cpu_check_verdict(Machine *machine, rdsl_status status) {
+    Checker *checker = machine->checker;
+    if (!checker->unwritten_read) return status;
+    checker->unwritten_read = NULL;
+    return rdsl_fail(machine->error, RDSL_CHECK_FAILED, "%s", checker->unwritten_finding.message);
+}
+
 static void check_value(Touch *touch, const Access *access, unsigned offset, uint64_t shadow_base) {
     const Instruction *instruction = touch->instruction;
     uint64_t address = access->address + offset, at = shadow_base + address;
@@ -198,10 +221,7 @@ static void check_value(Touch *touch, const Access *access, unsigned offset, uin
     touch->address = address;
     if (touch->reads && instruction->method != METHOD_EXCHANGE &&
         !cpu_is_written(touch->shadow, touch->page, at, bytes))
-        cpu_stop(touch->machine, rdsl_fail(touch->machine->error, RDSL_CHECK_FAILED,
-                                           "%s: unwritten memory: %s reads %s before anything has written it",
-                                           cpu_place(touch->machine, instruction).text,
-                                           thread_name(touch->thread->party).text, memory_name(touch).text));
+        note_unwritten_read(touch);
     if (touch->writes) cpu_mark_written(touch->page, at, bytes);
 }
 

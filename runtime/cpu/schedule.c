@@ -147,7 +147,7 @@ static void report_progress(Machine *machine) {
 
 static void take_turns(Machine *machine) {
     unsigned rounds = 0;
-    while (machine->finished_blocks < machine->launch->grid_size) {
+    while (machine->finished_blocks < machine->launch->grid_size && machine->turn < machine->last_turn) {
         machine->turn++;
         Warp *warp = next_warp(machine);
         Turn turn = cpu_take_turn(machine, warp);
@@ -174,6 +174,7 @@ static void run_grid(Machine *machine, CpuOptions options) {
                entry->parameters[i].bytes);
     machine->ready.count = machine->resting.count = 0;
     machine->turn = 0;
+    machine->last_turn = UINT64_MAX;
     machine->watchdog = (Watchdog){0};
     if (options.check) cpu_check_launch_start(machine);
     shuffle_blocks(machine);
@@ -194,5 +195,5 @@ rdsl_status cpu_run(Machine *machine, CpuOptions options) {
     (void)fesetenv(FE_DFL_ENV);
     rdsl_status status = run_grid_guarded(machine, options);
     (void)fesetenv(&callers);
-    return status;
+    return machine->checker ? cpu_check_verdict(machine, status) : status;
 }
