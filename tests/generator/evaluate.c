@@ -364,7 +364,7 @@ static void run_program(Evaluator *e) {
             variable->cells[i].value = load(e, variable, i, e->program->body);
 }
 
-bool settle(Program *program) {
+bool settle_program(Program *program) {
     for (int round = 0; round < MOST_ROUNDS; round++) {
         Evaluator evaluator = {.program = program};
         run_program(&evaluator);

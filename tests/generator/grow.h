@@ -1,5 +1,6 @@
 /* Grows random programs. They obey the static rules by construction, and lean towards having no race;
- * settle() removes what races are left. Draws never share an argument list, whose order C leaves open. */
+ * settle_program() removes what races are left. Draws never share an argument list, whose order C leaves
+ * open. */
 #ifndef TESTS_GENERATOR_GROW_H
 #define TESTS_GENERATOR_GROW_H
 

@@ -23,7 +23,7 @@ Program *program_from_seed(uint64_t seed) {
     for (;;) {
         Grower grower = {.program = new_program(), .seed = draw_bits(&seed)};
         grow_kernel(&grower);
-        if (settle(grower.program)) return grower.program;
+        if (settle_program(grower.program)) return grower.program;
         free_program(grower.program);
     }
 }

@@ -141,7 +141,7 @@ Program *program_from_seed(uint64_t seed);
 
 /* evaluate.c: runs the tree as a sequential program, and neutralises the nodes that offend until none
  * does. The cells then hold the results. False if that takes too long. */
-bool settle(Program *program);
+bool settle_program(Program *program);
 
 /* print.c: the source, for the caller to free. */
 char *source_of(Program *program);

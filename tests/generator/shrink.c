@@ -33,7 +33,7 @@ static bool try_replacing(Shrinker *s, Node *node, Node replacement) {
     replacement.next = node->next;
     *node = replacement;
     Failure failure = {0};
-    if (declares_all_it_uses(program) && settle(program) && program->faults == faulted)
+    if (declares_all_it_uses(program) && settle_program(program) && program->faults == faulted)
         failure = try_program(program, s->variants, s->failure.variant + 1);
     if (strcmp(failure.kind, s->failure.kind) != 0) {
         memcpy(program->nodes, s->saved, bytes);

@@ -38,7 +38,7 @@ static int exact_clamp(mpfr_ptr result, mpfr_srcptr x, mpfr_srcptr low, mpfr_src
 }
 
 const MathsFunction maths_functions[] = {
-    {"exp", "exp(x)", .exact1 = mpfr_exp, .most_ulps = 2.1},
+    {"exp", "exp(x)", .exact1 = mpfr_exp, .most_ulps = 2},
     {"exp2", "exp2(x)", .exact1 = mpfr_exp2, .most_ulps = 1.2},
     {"log", "log(x)", .exact1 = mpfr_log, .most_ulps = 1.5},
     {"log2", "log2(x)", .exact1 = mpfr_log2, .most_ulps = 1.5},
@@ -64,7 +64,7 @@ const MathsFunction maths_functions[] = {
 };
 const int maths_function_count = COUNT_OF(maths_functions);
 
-/* The bounds follow from those that the PTX manual gives for the instructions. */
+/* These leave room for a GPU, whose approximations are coarser than those of the CPU device. */
 const FastPromise fast_promises[] = {
     {"exp", -1, 1, false, 4},
     {"exp", -87, 88, false, 104},
