@@ -167,6 +167,12 @@ static bool parse_option(char ***words, Options *options, Problem *problem) {
            cli_misuse(problem, "%s needs %s, not '%s'", option->name, wanted, operand);
 }
 
+static Command command_named(const char *word) {
+    for (Command command = COMMAND_RUN; command <= COMMAND_TUNE; command++)
+        if (strcmp(word, command_names[command]) == 0) return command;
+    return COMMAND_COMPILE;
+}
+
 static bool parse_operand(const char *word, Options *options, Problem *problem) {
     bool launches = options->command != COMMAND_COMPILE;
     if (!options->path && !(launches && is_assignment(word) && !file_exists(word))) {
@@ -181,6 +187,8 @@ static bool parse_operand(const char *word, Options *options, Problem *problem) 
         cli_hint(problem, "put quotes round a list that has spaces: 'x=[1, 2]'");
         return cli_misuse(problem, "expected NAME=VALUE, not '%s'", word);
     }
+    if (command_named(options->path) != COMMAND_COMPILE)
+        return cli_misuse(problem, "'%s' must come before the options", options->path);
     if (!file_exists(options->path) && !strchr(options->path, '.')) {
         cli_misuse(problem, "unknown command '%s'", options->path);
         return cli_suggest(problem, options->path, command_names + 1, COMMAND_COUNT - 1, "the commands are");
@@ -223,9 +231,7 @@ static bool check_together(const Options *options, Problem *problem) {
 }
 
 bool options_parse(int argc, char **argv, Options *options, Problem *problem) {
-    *options = (Options){.budget = DEFAULT_BUDGET};
-    for (Command command = COMMAND_RUN; argc > 1 && command <= COMMAND_TUNE; command++)
-        if (strcmp(argv[1], command_names[command]) == 0) options->command = command;
+    *options = (Options){.command = command_named(argc > 1 ? argv[1] : ""), .budget = DEFAULT_BUDGET};
     bool options_ended = false;
     for (char **word = argv + (argc > 0) + (options->command != COMMAND_COMPILE); *word; word++) {
         bool is_option = !options_ended && (*word)[0] == '-' && (*word)[1];

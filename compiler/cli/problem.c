@@ -95,11 +95,15 @@ bool cli_uses_color(void) {
 }
 
 /* Names and cells come from files, and must not be able to steer the terminal. */
-static void print_as_text(const char *text) {
-    for (; *text; text++) {
+static void print_part(const char *text, size_t length) {
+    for (const char *end = text + length; text < end; text++) {
         bool is_control = iscntrl((unsigned char)*text) && *text != '\n' && *text != '\t';
         fputc(is_control ? '?' : *text, stderr);
     }
+}
+
+static void print_as_text(const char *text) {
+    print_part(text, strlen(text));
 }
 
 static void print_label(const char *label, const char *color) {
@@ -110,7 +114,7 @@ static void print_label(const char *label, const char *color) {
 }
 
 static void print_quoted_line(const Problem *problem) {
-    fprintf(stderr, "%5" PRId64 " | ", problem->line);
+    fprintf(stderr, "\n%5" PRId64 " | ", problem->line);
     print_as_text(problem->quoted_line);
     fputs("\n      | ", stderr);
     int64_t column = 1;
@@ -119,7 +123,7 @@ static void print_quoted_line(const Problem *problem) {
         fputc(*at == '\t' ? '\t' : ' ', stderr);
         column++;
     }
-    fputs(column == problem->column ? "^\n" : "\n", stderr);
+    if (column == problem->column) fputc('^', stderr);
 }
 
 void cli_print_problem(const Problem *problem) {
@@ -130,9 +134,11 @@ void cli_print_problem(const Problem *problem) {
     fputs(": ", stderr);
     print_label("error", "31");
     if (problem->argument) fprintf(stderr, "for '%s', ", problem->argument);
-    print_as_text(problem->what);
-    fputc('\n', stderr);
+    size_t first_line = strcspn(problem->what, "\n");
+    print_part(problem->what, first_line);
     if (problem->quoted_line[0]) print_quoted_line(problem);
+    print_as_text(problem->what + first_line);
+    fputc('\n', stderr);
     if (problem->hint[0]) {
         fputs("  ", stderr);
         print_label("hint", "32");

@@ -1,0 +1,50 @@
+"""What bench and tune report. How fast anything is belongs to the benchmark."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+SUM = "samples/sum.rdsl"
+
+
+def test_bench_counts_the_bytes_that_move(rdslc):
+    source = rdslc.write(
+        "kernel k(x: [n]f16, a: f32, inout y: [n]f32) { forall i in 0..n { y[i] += a * x[i]; } }"
+    )
+    got = rdslc.json("bench", source, "x=[1,2]", "a=2", "y=[10,20]", "--save", "y=y.npy")
+    assert got["bytes"] == 2 * 2 + 2 * 8
+    assert 0 < got["least_seconds"] <= got["seconds"] <= got["most_seconds"]
+    assert got["bytes_per_second"] == pytest.approx(got["bytes"] / got["seconds"], 1e-4)
+    assert np.load("y.npy").tolist() == [12, 24]
+    assert "median of 3 timings" in rdslc("bench", SUM, "x=[]", "--repeat", "3").stdout
+
+
+def test_bench_gives_each_call_the_same_input(rdslc):
+    source = rdslc.write("kernel k(inout at: i64, out y: [1]i32) { y[at] = 1; at += 1; }")
+    assert rdslc("bench", source, "at=0").returncode == 0
+    assert "k.rdsl:1:" in rdslc.refuses("bench", source, "at=1")
+
+
+def tune(rdslc, source, *words):
+    """The output, and what became of each candidate."""
+    done = rdslc("tune", source, "-v", "--repeat", "1", *words)
+    assert done.returncode == 0, done.stderr
+    return done.stdout, re.findall(r"note: (\w+)=\w+: (.*)", done.stderr)
+
+
+def test_tune_prints_a_line_that_compiles_and_keeps_given_keys(rdslc):
+    printed, tried = tune(rdslc, SUM, "x=random:3000", "--set", "vector_length=2", "--budget", "1")
+    assert "block_size" in dict(tried)
+    assert "vector_length" not in dict(tried)
+    assert "vector_length = 2" in printed
+    source = rdslc.write(Path(SUM).read_text().replace("\nkernel", f"\n{printed}kernel"))
+    assert rdslc.json("run", source, "x=[1,2]") == {"total": 3}
+
+
+def test_tune_rejects_other_results_and_skips_other_kernels_keys(rdslc):
+    source = "@config(threads = 1) kernel k(out y: i64) { y = block_size(); }" + Path(SUM).read_text()
+    printed, tried = tune(rdslc, rdslc.write(source), "--kernel", "k")
+    assert set(tried) == {("block_size", "'y' differs from the default's")}
+    assert "1.00 x" in printed
