@@ -68,7 +68,9 @@ static void assert_refused(rdsl_status status, const char *text) {
 START_TEST(the_entry_gets_addresses_values_and_sizes) {
     ASSERT_OK(launch());
     ck_assert(received[0] == (intptr_t)args[Y].data && received[1] == 5 && received[3] == 3);
-    ck_assert_mem_eq(&received[2], box, sizeof box);
+    float fields[2];
+    memcpy(fields, &received[2], sizeof fields);
+    ck_assert(fields[0] == box[0] && fields[1] == box[1]);
 }
 END_TEST
 

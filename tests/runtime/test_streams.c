@@ -67,6 +67,17 @@ START_TEST(launches_keep_a_side_streams_order) {
 }
 END_TEST
 
+START_TEST(freeing_a_kernel_spares_its_running_launches) {
+    NEED_GPU();
+    kernel = compile_kernel(context, REST_SOURCE, "grid_size=1");
+    for (int i = 0; i < 20; i++) ASSERT_OK(launch_rest(x, MANY - 19 + i, 0, y));
+    rdsl_kernel_free(kernel);
+    kernel = NULL;
+    CUDA(stream_wait(stream));
+    ck_assert_int_eq(download_i64(context, y), sum_up_to(MANY) - 1);
+}
+END_TEST
+
 START_TEST(a_graph_outlasts_growth_and_a_fault) {
     NEED_GPU();
     kernel = compile_kernel(context, REST_SOURCE, BARRIER_MODES[_i].settings);
@@ -139,6 +150,7 @@ int main(void) {
     TCase *tests = add_case(suite, "GPU");
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_loop_test(tests, launches_keep_a_side_streams_order, 0, LENGTH(BARRIER_MODES));
+    tcase_add_test(tests, freeing_a_kernel_spares_its_running_launches);
     tcase_add_loop_test(tests, a_graph_outlasts_growth_and_a_fault, 0, LENGTH(BARRIER_MODES));
     tcase_add_test(tests, a_graph_can_work_in_lent_memory);
     tcase_add_test(tests, what_must_wait_says_so_and_spares_the_capture);
