@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { MOST_EDITS = 3 };
+enum { MOST_EDITS = 3, MOST_CANDIDATES = 2000 };
 
 static bool same_letter(char a, char b) {
     return (a | ' ') == (b | ' ');
@@ -18,11 +18,13 @@ static bool is_within(const char *a, const char *b, size_t edits) {
 }
 
 void consider_spelling(Guess *guess, const char *candidate) {
-    if (!strcmp(guess->written, candidate)) return;
+    if (++guess->considered > MOST_CANDIDATES || !strcmp(guess->written, candidate)) return;
     size_t allowed = strlen(guess->written) / 3;
     for (size_t edits = 0; edits <= allowed && edits <= MOST_EDITS; edits++) {
         if (guess->best && edits >= guess->distance) return;
-        if (is_within(guess->written, candidate, edits)) *guess = (Guess){guess->written, candidate, edits};
+        if (!is_within(guess->written, candidate, edits)) continue;
+        guess->best = candidate;
+        guess->distance = edits;
     }
 }
 

@@ -8,7 +8,7 @@
 typedef struct Guess {
     const char *written;
     const char *best;
-    size_t distance;
+    size_t distance, considered;
 } Guess;
 
 void consider_spelling(Guess *guess, const char *candidate);

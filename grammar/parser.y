@@ -61,8 +61,8 @@ static void yyerror(const Span *span, Parser *p, const char *message);
 %type <Exprs> arguments argument_list
 %type <Expr *> expr postfix argument initializer range_end
 
-%precedence '?'
 %precedence ':'
+%precedence '?'
 %left OR
 %left AND
 /* A chain of comparisons parses, so that its constructor can say what is wrong with it. */

@@ -69,7 +69,8 @@ OPEN_COMMENT "/*"([^*]|\*+[^*/])*
 ({DIGITS}|{FLOAT}){NAME} {
     MISTAKE("malformed number", "a literal has no suffix, and takes the type that its use needs: '1.5', 'f64(1.5)'");
 }
-{DIGITS}\.[^.0-9]|\.{DIGITS} MISTAKE("a float literal has digits on both sides of its point", "write '1.0' or '0.5'");
+{DIGITS}\./[^.] MISTAKE("a float literal needs digits after its point", "write '1.0'");
+\.{DIGITS}      MISTAKE("a float literal needs digits before its point", "write '0.5'");
 
 "->"  TOKEN(TOKEN_ARROW);
 "<-"  TOKEN(TOKEN_FEED);

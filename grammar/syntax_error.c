@@ -117,11 +117,15 @@ static void report_unexpected(Parser *p, uint32_t at, const Expected *expected) 
     if (hint) unit_hint(p->unit, "%s", hint);
 }
 
+static bool is_between_items(const Expected *expected) {
+    return is_expected(expected, "'let'") || is_expected(expected, "'const'");
+}
+
 static bool lacks_semicolon(const Parser *p, uint32_t at, const Expected *expected) {
     int kind = p->tokens.at[at].kind;
     bool can_follow = kind == TOKEN_NAME || (is_reserved_word(kind) && kind != TOKEN_ELSE);
-    return is_expected(expected, "';'") && !is_expected(expected, "'let'") &&
-           !is_expected(expected, "'const'") && (kind == '}' || (can_follow && starts_a_line(p, at)));
+    return is_expected(expected, "';'") && !is_between_items(expected) &&
+           (kind == '}' || (can_follow && starts_a_line(p, at)));
 }
 
 /* Gives the token at which parsing goes on. */
@@ -139,6 +143,8 @@ static uint32_t report_and_skip(Parser *p, uint32_t at, const Expected *expected
     }
     report_unexpected(p, at, expected);
     if (p->tokens.at[at].kind == TOKEN_YYEOF) return at;
+    bool is_foreign_comment = p->text[p->tokens.at[at].span.begin] == '#';
+    if (is_foreign_comment && is_between_items(expected)) return at + 1;
     return p->open_blocks ? skip_statement(p, at) : skip_declaration(p, at + 1);
 }
 

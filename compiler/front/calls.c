@@ -216,7 +216,7 @@ Operand check_call(Checker *c, const Expr *call) {
     else if (intrinsic)
         result = check_intrinsic(c, intrinsic, call);
     else
-        report_unknown_function(c, call->word);
+        report_unknown_call(c, call);
     c->has_lost_call |= !result.kind && (symbol || !intrinsic || intrinsic->form >= FORM_POSITION);
     return result;
 }

@@ -205,7 +205,7 @@ const char *quote(Checker *c, Span span, const char *fallback);
 /* ---- unknown.c ---- */
 
 void report_unknown_value(Checker *c, Word word);
-void report_unknown_function(Checker *c, Word word);
+void report_unknown_call(Checker *c, const Expr *call);
 void report_unknown_type(Checker *c, Word word);
 void hint_at_accumulator(Checker *c, const char *reducer);
 void report_method(Checker *c, const Expr *call);
@@ -266,6 +266,7 @@ bool require_domain(Checker *c, Operand operand, Domain domain, Span span, const
 
 /* ---- untyped.c ---- */
 
+Operand untyped_integer(Checker *c, Wide value, Span span);
 Operand untyped_number(Checker *c, const Number *number, Span span);
 bool is_integer_literal(Operand operand);
 /* Folds the node if it can. Its operands are untyped. */

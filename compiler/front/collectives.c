@@ -14,16 +14,13 @@ static Operand as_operand_of(Checker *c, Operand value, const Reducer *reducer) 
     return coerce(c, value, reducer->type, unit_format(c->unit, "a value for %s", reducer->name));
 }
 
+/* A function's read-only array must keep its contents, so it is not used. */
 static Storage *check_room(Checker *c, const Expr *expr) {
     Place place = check_place(c, expr);
     if (!place.kind) return NULL;
     StorageKind kind = rank_of_place(&place) == 1 ? place.storage->kind : STORAGE_INPUT;
-    if (kind == STORAGE_SHARED || kind == STORAGE_PLACEHOLDER) {
-        if (place.is_writable) return place.storage;
-        ERROR(c, expr->span, "'%s' is read-only, and a reduction overwrites its room", name_of_place(&place));
-        HINT(c, "declare it 'inout'");
-        return NULL;
-    }
+    if (kind == STORAGE_SHARED || kind == STORAGE_PLACEHOLDER)
+        return place.is_writable ? place.storage : NULL;
     ERROR(c, expr->span, "the room for a reduction must be a 'shared' array of one dimension");
     HINT(c, "or leave it out, and the compiler finds the room");
     return NULL;

@@ -140,6 +140,10 @@ static void report_mismatch(Checker *c, Operand a, Operand b, Span span, const c
     ERROR(c, span, "%s needs one type, but has %s and %s", what, describe_operand(a), describe_operand(b));
     Scalar first = scalar_of(a), second = scalar_of(b);
     if (!first || !second) return;
+    if (widens(first, I64) && widens(second, I64)) {
+        hint_at_conversion(c, a, I64);
+        return;
+    }
     bool keeps_first = second == BOOL || (is_float(first) ? first == F64 || !is_float(second)
                                                           : first == U64 && !is_float(second));
     hint_at_conversion(c, keeps_first ? b : a, keeps_first ? first : second);
@@ -180,8 +184,13 @@ bool require_domain(Checker *c, Operand operand, Domain domain, Span span, const
 }
 
 Value as_index(Checker *c, Operand operand, const char *what) {
-    bool is_whole = operand.kind == OPERAND_TYPED && is_integer(operand.type->scalar);
-    if (!is_whole) operand = coerce(c, operand, scalar_type(I64), what);
+
+    if (operand.kind && !is_integer(scalar_of(operand))) {
+        ERROR(c, operand.span, "%s must be an integer, but this is %s", what, describe_operand(operand));
+        hint_at_conversion(c, operand, I64);
+        return (Value){0};
+    }
+    operand = settle(c, operand);
     if (!operand.kind) return (Value){0};
     Value index = operand.leaves[0];
     return index.type == I64 ? index : build_convert(at(c, operand.span), I64, index);

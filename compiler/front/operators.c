@@ -87,6 +87,8 @@ static Operand apply_to_typed(Checker *c, Operator op, const Operand *sides, Spa
 
 static Operand apply_shift(Checker *c, Operator op, Operand *sides, Span op_span, Span span) {
     Untyped node = {.kind = UNTYPED_OPERATOR, .op = op};
+    if (is_integer_literal(sides[0]) && sides[1].kind == OPERAND_TYPED && is_constant(sides[1].leaves[0]))
+        sides[1] = untyped_integer(c, integer_of(sides[1].leaves[0]), sides[1].span);
     if (is_integer_literal(sides[0]) && is_integer_literal(sides[1]))
         return untyped_node(c, node, sides, 2, span);
     sides[1] = settle(c, sides[1]);

@@ -116,7 +116,7 @@ void hint_at_accumulator(Checker *c, const char *reducer) {
          reducer);
 }
 
-void report_unknown_function(Checker *c, Word word) {
+static void report_unknown_function(Checker *c, Word word) {
     if (!report_unknown(c, word, "function")) return;
     Guess guess = {.written = word.name->text};
     consider_symbols(c, &guess, DECLARATION_FN);
@@ -130,6 +130,15 @@ void report_unknown_function(Checker *c, Word word) {
         hint_at_accumulator(c, word.name->text);
     else
         hint_at_spelling(c->unit, &guess);
+}
+
+/* A bare name among the arguments may be a reducer's, so only the others are checked. */
+void report_unknown_call(Checker *c, const Expr *call) {
+    report_unknown_function(c, call->word);
+    for (uint32_t i = 0; i < call->operands.count; i++) {
+        const Expr *argument = call->operands.at[i];
+        if (argument->kind != EXPR_NAME && argument->kind != EXPR_REDUCER) check_place(c, argument);
+    }
 }
 
 void report_unknown_type(Checker *c, Word word) {

@@ -18,8 +18,12 @@ static Untyped whole(Wide value) {
     return (Untyped){.size = 1, .integer = value, .as_f32 = (float)value, .as_f64 = (double)value};
 }
 
+Operand untyped_integer(Checker *c, Wide value, Span span) {
+    return operand_of(c, whole(value), span);
+}
+
 Operand untyped_number(Checker *c, const Number *number, Span span) {
-    if (!number->is_float) return operand_of(c, whole(number->integer), span);
+    if (!number->is_float) return untyped_integer(c, number->integer, span);
     Untyped untyped = {.is_float = true,
                        .size = 1,
                        .vanishes_as_f32 = number->vanishes_as_f32,
