@@ -20,6 +20,26 @@ ANYWHERE inline double random_unit(int64_t i, uint64_t seed = 0) {
     return double(random_bits(i, seed) >> 11) * 0x1p-53;
 }
 
+struct Comparison {
+    double got, expected, tolerance;
+
+    ANYWHERE bool holds() const { return fabs(got - expected) <= tolerance; }
+    // The one that fails, if either does.
+    ANYWHERE Comparison operator&(Comparison other) const { return holds() ? other : *this; }
+};
+
+ANYWHERE inline Comparison exactly(double got, double expected) {
+    return {got, expected, 0};
+}
+
+ANYWHERE inline Comparison relatively(double got, double expected, double share) {
+    return {got, expected, share * fabs(expected)};
+}
+
+// nvcc keeps the host's half of an ANYWHERE lambda for each file. If the linker merged two files' copies of a
+// function that holds one, the halves would not match, and the program would crash.
+namespace {
+
 template <class Body> __global__ void run_each(int64_t count, Body body) {
     int64_t i = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
     if (i < count) body(i);
@@ -74,22 +94,6 @@ template <class State, class Item> Array<State> fold_evenly(int64_t count, int64
         count * length, count, [=] ANYWHERE(int64_t s) { return s * length; }, item);
 }
 
-struct Comparison {
-    double got, expected, tolerance;
-
-    ANYWHERE bool holds() const { return fabs(got - expected) <= tolerance; }
-    // The one that fails, if either does.
-    ANYWHERE Comparison operator&(Comparison other) const { return holds() ? other : *this; }
-};
-
-ANYWHERE inline Comparison exactly(double got, double expected) {
-    return {got, expected, 0};
-}
-
-ANYWHERE inline Comparison relatively(double got, double expected, double share) {
-    return {got, expected, share * fabs(expected)};
-}
-
 // Describes one of the results that are wrong; the text is empty if none is.
 template <class Compare> std::string compare(int64_t count, Compare result) {
     Array<int64_t> wrong = generate<int64_t>(1, [] ANYWHERE(int64_t) { return int64_t{-1}; });
@@ -104,3 +108,5 @@ template <class Compare> std::string compare(int64_t count, Compare result) {
                   found.expected);
     return text;
 }
+
+} // namespace

@@ -166,6 +166,7 @@ class Runner {
     }
 
     void run_mean(const Case &entry) {
+        if (!device.is_gpu) return;
         const std::string &peer = entry.targets.front().against;
         for (const std::string &variant : options.variants) {
             double ours = 0, theirs = 0, count = 0;
@@ -178,6 +179,7 @@ class Runner {
             Result mean(entry, variant);
             mean.ours = std::exp(ours / count);
             mean.peers[peer] = std::exp(theirs / count);
+            mean.remark = "of " + std::to_string(int(count)) + " rows";
             finish(mean);
         }
     }

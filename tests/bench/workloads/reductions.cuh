@@ -202,6 +202,9 @@ template <class T, int SPREAD> struct ExactSum : GenericReduction<T> {
     ANYWHERE static Comparison compare(Result got, State state) { return exactly(got, rounded(state)); }
 };
 
+// Private to each file, for the reason in parallel.cuh.
+namespace {
+
 template <class R> Array<typename R::Item> make_items(int64_t size, int sets, int skew = 0) {
     return generate<typename R::Item>(
         size, [=] ANYWHERE(int64_t i) { return R::item(i, size); }, sets, skew);
@@ -234,3 +237,5 @@ template <class R> Row reduction_row(const std::string &shape, double bytes) {
     row.defines = R::defines();
     return row;
 }
+
+} // namespace
