@@ -171,7 +171,7 @@ statement
     | if
     | WHILE expr block
         { $$ = STATEMENT(WHILE, .span = span_between(@1, @expr), .value = $expr, .body = $block); }
-    | loop words IN expr range_end block
+    | loop words comma IN expr range_end block
         { $$ = ast_statement(p, (Statement){.kind = $loop, .span = span_between(@1, @range_end), .names = $words,
                                             .value = $expr, .end = $range_end, .body = $block}); }
     | BREAK ';'       { $$ = STATEMENT(BREAK, .span = @1); }
@@ -201,7 +201,6 @@ range_end: %empty { $$ = NULL; } | RANGE expr { $$ = $expr; };
 words
     : word           { APPEND($$, (Words){0}, $word); }
     | words ',' word { APPEND($$, $1, $word); }
-    | words ','      { $$ = $1; }
     ;
 
 /* ---- Expressions ---- */

@@ -70,7 +70,11 @@ static Operand check_maths(Checker *c, const Intrinsic *intrinsic, const Expr *c
 
 static Value check_length(Checker *c, const Expr *array) {
     Place place = check_place(c, array);
-    if (rank_of_place(&place) == 1) return place.storage->dimensions[0];
+    if (rank_of_place(&place) == 1) {
+        Value length = place.storage->dimensions[0];
+        if (!length.type) ERROR(c, array->span, "the length of '%s' is not known yet", name_of_place(&place));
+        return length;
+    }
     if (place.kind) ERROR(c, array->span, "'len' takes an array of one dimension");
     if (rank_of_place(&place)) HINT(c, "the names in the brackets of its type are its sizes");
     return (Value){0};

@@ -62,6 +62,7 @@ static void count_assignments(Stmt *stmt, void *context) {
 static void define_results(const Walk *w, const Stmt *stmt) {
     LoopSet loops = dependence_of(w, stmt->operands.at, stmt->operands.count),
             around = loop_at(w->loops.count) - 1;
+    if (w->is_thread_level && !w->loops.count) around = EVERY_LOOP;
     if (is_parallel_loop(stmt)) loops |= loop_at(w->loops.count);
     if (stmt->op == OP_ACCUMULATE) loops = EVERY_LOOP;
     if (stmt->op == OP_LOAD && stmt->storage->kind == STORAGE_LOCAL)
@@ -95,9 +96,9 @@ static void check_outer_write(const Walk *w, const Stmt *stmt, const char *name,
 
 static void check_variable_write(const Walk *w, const Stmt *stmt) {
     const Register *reg = stmt->results.at[0].reg;
-    RegisterFacts *facts = facts_of(w, reg);
-    if (!facts->declaration || facts->depth == w->loops.count) return;
-    facts->depends_on = EVERY_LOOP;
+    const RegisterFacts *facts = facts_of(w, reg);
+    if (!facts->declaration) return;
+
     check_outer_write(w, stmt, reg->name, facts->depth, facts->declaration->span, reg->type);
 }
 
