@@ -32,9 +32,11 @@ void *unit_alloc(Unit *unit, size_t count, size_t size);
         Type *at;                                                                                            \
         uint32_t count, capacity;                                                                            \
     }
+// NOLINTBEGIN(bugprone-sizeof-expression): the items may well be pointers
 #define PUSH(unit, list, item)                                                                               \
     ((list).at = unit_make_room(unit, (list).at, (list).count, &(list).capacity, sizeof *(list).at),         \
      (list).at[(list).count] = (item), (void)(list).count++)
+// NOLINTEND(bugprone-sizeof-expression)
 void *unit_make_room(Unit *unit, void *items, uint32_t count, uint32_t *capacity, size_t size);
 
 /* A growing, NUL-terminated string in the arena; all zeros is the empty text. */

@@ -39,13 +39,13 @@ Operand snapshot(Checker *c, Operand operand) {
 
 Scalar scalar_of(Operand operand) {
     if (operand.kind == OPERAND_UNTYPED) return operand.untyped->is_float ? F32 : I64;
-    return operand.kind == OPERAND_TYPED ? operand.type->scalar : VOID;
+    return operand.type ? operand.type->scalar : VOID;
 }
 
 const char *describe_operand(Operand operand) {
     if (operand.kind == OPERAND_UNTYPED)
         return operand.untyped->is_float ? "a float literal" : "an integer literal";
-    return operand.kind == OPERAND_PAIR ? "a pair" : operand.type->name;
+    return operand.type ? operand.type->name : "a pair";
 }
 
 static Operand give_type(Checker *c, Operand operand, Scalar type) {
@@ -68,7 +68,7 @@ static bool widens(Scalar from, Scalar to) {
 }
 
 static Operand widen(Checker *c, Operand operand, Scalar type) {
-    const char *from = operand.type->name, *to = scalar_name(type);
+    const char *from = scalar_name(scalar_of(operand)), *to = scalar_name(type);
     if (operand.loss == LOSS_WRAPPED) {
         ERROR(c, operand.span, "this %s result may have wrapped before it is widened to %s", from, to);
         HINT(c,

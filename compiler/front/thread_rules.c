@@ -102,11 +102,13 @@ static void judge_forall(Unit *unit, const Stmt *stmt, Circumstances found) {
 }
 
 void judge_statement(Unit *unit, Stmt *stmt, Circumstances found) {
-    bool is_of_grid = stmt->storage && stmt->storage->reducer && !stmt->storage->is_thread_own;
+    bool is_of_grid = stmt->reducer && stmt->storage && !stmt->storage->is_thread_own;
     if (op_info[stmt->op].class == CLASS_COLLECTIVE || stmt->is_broadcast) {
         judge_collective(unit, stmt, found);
     } else if (is_parallel_loop(stmt)) {
         judge_forall(unit, stmt, found);
+    } else if (!stmt->storage) {
+        return;
     } else if (stmt->op == OP_DECLARE) {
         judge_declaration(unit, stmt, found);
     } else if (stmt->op == OP_STORE) {

@@ -139,7 +139,7 @@ Operand untyped_node(Checker *c, Untyped node, const Operand *operands, uint32_t
     }
     if (is_known && node.kind == UNTYPED_OPERATOR && !node.captured.type)
         return fold_operator(c, &node, node.operands[0], node.operands[count - 1], span);
-    if (is_known && node.kind == UNTYPED_CALL && !node.is_float) return fold_integer_call(c, &node, span);
+    if (is_known && node.intrinsic && !node.is_float) return fold_integer_call(c, &node, span);
     if (node.kind == UNTYPED_CHOICE && !node.captured.reg) {
         Untyped chosen = *node.operands[!node.captured.bits];
         if (chosen.kind == UNTYPED_NUMBER) chosen.is_float = node.is_float;
