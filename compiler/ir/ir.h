@@ -204,6 +204,7 @@ Storage *new_storage(Program *program, StorageKind kind, const char *name, const
 
 /* ---- Statements ---- */
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `stmt` is declared here
 #define EACH_STMT(stmt, block) for (Stmt *stmt = (block).first; stmt; stmt = stmt->next)
 
 void block_append(Block *block, Stmt *stmt);
