@@ -7,23 +7,22 @@ static void shuffle(const Warp *warp, const Instruction *instruction, LaneMask t
     const Lanes *a = operand(warp, instruction, 2), *b = operand(warp, instruction, 3);
     const Lanes *c = operand(warp, instruction, 4);
     Method method = instruction->method;
-    uint32_t values[WARP_SIZE];
-    LaneMask in_range = 0;
-    FOR_LANES(lane, team) {
+    uint32_t sources[WARP_SIZE], in_range[WARP_SIZE], offered[WARP_SIZE];
+    FOR_EVERY_LANE(lane) {
         int self = (int)lane, step = b->s32[lane] & 31, segment = c->s32[lane] >> 8 & 31;
         int bound = (self & segment) | (c->s32[lane] & 31 & ~segment);
         int source = method == METHOD_UP          ? self - step
                      : method == METHOD_DOWN      ? self + step
                      : method == METHOD_BUTTERFLY ? self ^ step
                                                   : (self & segment) | (step & ~segment);
-        bool valid = method == METHOD_UP ? source >= bound : source <= bound;
-        source = valid ? source : self;
-        values[lane] = team >> source & 1 ? a->u32[source] : POISON;
-        in_range |= (LaneMask)valid << lane;
+        in_range[lane] = method == METHOD_UP ? source >= bound : source <= bound;
+        sources[lane] = in_range[lane] ? (uint32_t)source : lane;
+        offered[lane] = a->u32[lane];
     }
+    FOR_LANES(lane, ~team) offered[lane] = POISON;
     Lanes *d = operand(warp, instruction, 0), *p = operand(warp, instruction, 1);
-    FOR_LANES(lane, team) d->u32[lane] = values[lane];
-    if (instruction->results == 2) FOR_LANES(lane, team) p->pred[lane] = in_range >> lane & 1;
+    IN_LANES(lane, team, d->u32[lane] = offered[sources[lane]]);
+    if (instruction->results == 2) IN_LANES(lane, team, p->pred[lane] = in_range[lane]);
 }
 
 static LaneMask agreeing_lanes(const Warp *warp, const Instruction *instruction, LaneMask lanes) {
@@ -46,10 +45,7 @@ static uint32_t reduce(const Warp *warp, const Instruction *instruction, LaneMas
 
 static void broadcast(const Warp *warp, const Instruction *instruction, LaneMask lanes, uint32_t value) {
     Lanes *d = operand(warp, instruction, 0);
-    if (lanes == warp->live)
-        FOR_EVERY_LANE(lane) d->u32[lane] = value;
-    else
-        FOR_LANES(lane, lanes) d->u32[lane] = value;
+    IN_LANES(lane, lanes, d->u32[lane] = value);
 }
 
 static void perform(Machine *machine, Warp *warp, const Instruction *instruction, LaneMask team) {

@@ -21,6 +21,15 @@ typedef uint32_t LaneMask;
          lane##_left &= lane##_left - 1)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
+/* As FOR_LANES, with a second copy of the statement that can be unrolled for a whole warp. */
+#define IN_LANES(lane, mask, ...)                                                                            \
+    do {                                                                                                     \
+        if ((mask) == ALL_LANES)                                                                             \
+            _Pragma("GCC unroll 8") FOR_EVERY_LANE(lane) __VA_ARGS__;                                        \
+        else                                                                                                 \
+            FOR_LANES(lane, mask) __VA_ARGS__;                                                               \
+    } while (0)
+
 static inline unsigned first_lane(LaneMask lanes) {
     return (unsigned)__builtin_ctz(lanes);
 }

@@ -66,12 +66,29 @@ INLINE uint64_t address_of(const Lanes *bases, bool wide, int64_t offset, unsign
     return wide ? bases->u64[lane] + (uint64_t)offset : bases->u32[lane] + (uint32_t)offset;
 }
 
+/* The usual case, without branches: the window of the first lane serves the whole warp. */
+INLINE bool locate_warp(Window window, const Lanes *bases, bool wide, int64_t offset, uint64_t low_bits,
+                        uint8_t **restrict places) {
+    uint64_t outside = 0, addresses = 0;
+    FOR_EVERY_LANE(lane) {
+        uint64_t address = address_of(bases, wide, offset, lane), within = address - window.start;
+        outside |= within | (window.count - 1 - within);
+        addresses |= address;
+    }
+    if (outside >> 63 || addresses & low_bits || window.lane_stride) return false;
+    FOR_EVERY_LANE(lane)
+    places[lane] = window.memory + (address_of(bases, wide, offset, lane) - window.start);
+    return true;
+}
+
 INLINE void locate_as(Machine *machine, const Warp *warp, const Instruction *instruction, LaneMask lanes,
                       uint8_t **restrict places, bool wide) {
     const Lanes *bases = operand(warp, instruction, AT_ADDRESS);
     uint64_t low_bits = access_bytes(instruction) - 1;
     int64_t offset = instruction->offset;
-    Window window = {0};
+    unsigned first = first_lane(lanes);
+    Window window = window_around(machine, warp, instruction, first, address_of(bases, wide, offset, first));
+    if (lanes == ALL_LANES && locate_warp(window, bases, wide, offset, low_bits, places)) return;
     FOR_LANES(lane, lanes) {
         uint64_t address = address_of(bases, wide, offset, lane);
         if (__builtin_expect(address - window.start >= window.count || address & low_bits, false))
@@ -118,9 +135,17 @@ INLINE void load_as(const Warp *warp, const Instruction *instruction, LaneMask l
     uint64_t sign = extends ? (uint64_t)1 << (8 * size - 1) : 0;
     for (int i = 0; i < instruction->count; i++) {
         Lanes *d = operand(warp, instruction, i);
-        FOR_LANES(lane, lanes)
-        set_lane_value(d, wide, lane, (read_value(places[lane] + (size_t)i * size, size) ^ sign) - sign);
+        size_t at = (size_t)i * size;
+        IN_LANES(lane, lanes,
+                 set_lane_value(d, wide, lane, (read_value(places[lane] + at, size) ^ sign) - sign));
     }
+}
+
+/* Gives the bits that changed. */
+INLINE uint64_t write_value(uint8_t *place, size_t size, uint64_t value) {
+    uint64_t changes = read_value(place, size) ^ value;
+    memcpy(place, &value, size);
+    return changes;
 }
 
 /* Tells whether memory changed. */
@@ -129,12 +154,9 @@ INLINE bool store_as(const Warp *warp, const Instruction *instruction, LaneMask 
     uint64_t changes = 0;
     for (int i = 0; i < instruction->count; i++) {
         const Lanes *values = operand(warp, instruction, i);
-        FOR_LANES(lane, lanes) {
-            uint8_t *place = places[lane] + (size_t)i * size;
-            uint64_t value = lane_value(values, wide, lane);
-            changes |= read_value(place, size) ^ value;
-            memcpy(place, &value, size);
-        }
+        size_t at = (size_t)i * size;
+        IN_LANES(lane, lanes,
+                 changes |= write_value(places[lane] + at, size, lane_value(values, wide, lane)));
     }
     return changes << (64 - 8 * size) != 0;
 }
