@@ -133,6 +133,12 @@ void end_block(Builder *b) {
     b->open = b->open->outer;
 }
 
+bool is_within(const Builder *b, const Block *block) {
+    for (const OpenBlock *open = b->open; open; open = open->outer)
+        if (open->outer_block == block) return true;
+    return b->block == block;
+}
+
 static Stmt *begin_control(Builder *b, Op op) {
     Stmt *stmt = build_stmt(b, op);
     begin_body(b, stmt);

@@ -65,6 +65,8 @@ Stmt *begin_range(Builder *b, Op op, Value begin, Value end);
 /* Continues in the body of a statement that the caller built. */
 void begin_body(Builder *b, Stmt *stmt);
 void end_block(Builder *b);
+/* Whether statements that are built now lie within `block`. */
+bool is_within(const Builder *b, const Block *block);
 void build_break(Builder *b, Stmt *target);
 void build_break_if(Builder *b, Value condition, Stmt *target);
 

@@ -23,6 +23,11 @@ static Value fold_division(Op op, Value a, Value b) {
     return integer(a.type, op == OP_DIV ? integer_of(a) / integer_of(b) : integer_of(a) % integer_of(b));
 }
 
+static Value fold_saturated_product(int64_t x, int64_t y) {
+    const int64_t limit = 1LL << 56;
+    return integer(I64, x <= 0 || y <= 0 ? 0 : x > limit / y ? limit : x * y);
+}
+
 static Value fold_integers(Op op, Value a, Value b) {
     Scalar type = a.type;
     int width = 8 * (int)scalar_size(type);
@@ -30,6 +35,7 @@ static Value fold_integers(Op op, Value a, Value b) {
     case OP_ADD: return constant(type, a.bits + b.bits);
     case OP_SUB: return constant(type, a.bits - b.bits);
     case OP_MUL: return constant(type, a.bits * b.bits);
+    case OP_MUL_SATURATED: return fold_saturated_product(integer_of(a), integer_of(b));
     case OP_DIV:
     case OP_REM: return fold_division(op, a, b);
     case OP_MIN: return is_less(a, b) ? a : b;

@@ -122,3 +122,26 @@ bool has_op(Block block, Op op) {
 bool has_parallel_loop(Block block) {
     return has_op(block, OP_FORALL) || has_op(block, OP_RUNS);
 }
+
+void block_extend(Block *block, Block more) {
+    if (!more.first) return;
+    *(block->last ? &block->last->next : &block->first) = more.first;
+    block->last = more.last;
+}
+
+Stmt *block_take(Block *block) {
+    Stmt *first = block->first;
+    *block = (Block){0};
+    return first;
+}
+
+bool is_access(const Stmt *stmt) {
+    Op op = stmt->op;
+    return op == OP_LOAD || op == OP_STORE || op == OP_FEED || op == OP_ACCUMULATE || op == OP_GRID_REDUCE;
+}
+
+bool has_storage(Storages storages, const Storage *storage) {
+    for (uint32_t i = 0; i < storages.count; i++)
+        if (storages.at[i] == storage) return true;
+    return false;
+}

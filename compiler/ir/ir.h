@@ -42,6 +42,7 @@ typedef struct Register {
     Uniformity uniformity; /* the join over all that is ever assigned to it */
     const char *name;      /* the user's, or NULL */
     Stmt *definition;
+    const Stmt *changes_in;  /* see loops.h */
     struct Binding *binding; /* see copier.h */
 } Register;
 
@@ -105,8 +106,14 @@ struct Storage {
     bool is_thread_own;         /* a `var` accumulator declared under control that is not uniform */
     Storage *count;             /* the output that says how many of these items are results */
     struct Binding *binding;
+
+    /* The lowering's own. */
+    Value address;  /* of a parameter or a `global`; of shared storage, its constant offset */
+    uint32_t bytes; /* of shared and local storage */
+    struct Accumulator *accumulator;
 };
 typedef LIST(Storage *) Storages;
+typedef LIST(Stmt *) Stmts;
 
 typedef enum Space { SPACE_GLOBAL, SPACE_SHARED, SPACE_LOCAL } Space;
 typedef enum Order { ORDER_PLAIN, ORDER_RELAXED, ORDER_ACQUIRE, ORDER_RELEASE, ORDER_BOTH } Order;
@@ -139,6 +146,15 @@ struct Stmt {
     bool is_once;       /* a STORE or FEED outside any forall that happens once for the grid (or, into shared
                            storage, for the block) */
     Uniformity control; /* of the threads that reach it; inside a forall, VARYING */
+
+    /* The back end's own. */
+    uint8_t safe_indices; /* a bit for each index that needs no check where it stands */
+    bool is_proven;       /* an access that is in range in every iteration, whatever the control around it */
+    bool is_linear;       /* an access whose indices have become one, whatever its rank */
+    bool is_independent;  /* a FOR that was written as `forall` */
+    bool is_lockstep;     /* a LOOP or FOR, outside any forall, that a block's threads all go round together */
+    struct Settlement *settlement; /* what a barrier folds */
+    Values iteration; /* under --check: for each forall around an access, its execution and its index */
     Access access;
     bool is_rolled; /* a LOOP that the assembler should not unroll */
     struct Binding *binding;
@@ -171,6 +187,7 @@ typedef struct Kernel {
     Block requirements; /* CHECKs of planned values, which the host makes before the launch */
     Block body;
     bool is_thread_level;
+    struct Launch *launch; /* from the lowering */
 } Kernel;
 
 typedef struct Program {
@@ -200,6 +217,7 @@ double real_of(Value value);
 Values values_slice(Values values, uint32_t first, uint32_t count);
 
 Value new_register(Program *program, Scalar type, RegisterKind kind, const char *name);
+bool has_storage(Storages storages, const Storage *storage);
 Storage *new_storage(Program *program, StorageKind kind, const char *name, const Type *element);
 
 /* ---- Statements ---- */
@@ -208,11 +226,18 @@ Storage *new_storage(Program *program, StorageKind kind, const char *name, const
 #define EACH_STMT(stmt, block) for (Stmt *stmt = (block).first; stmt; stmt = stmt->next)
 
 void block_append(Block *block, Stmt *stmt);
+void block_extend(Block *block, Block more);
+/* Empties a block and gives its first statement, so that a pass can append them again with its changes. */
+Stmt *block_take(Block *block);
+#define EACH_TAKEN(stmt, block) for (Stmt *stmt = block_take(block), *following; stmt && (following = stmt->next, true); stmt = following)
+
 /* Calls `visit` on each statement in the order of the text, a parent before its children. */
 void walk(Block block, void (*visit)(Stmt *stmt, void *context), void *context);
 /* Whether `test` holds for some statement at any depth. */
 bool any_stmt(Block block, bool (*test)(const Stmt *stmt, const void *context), const void *context);
 uint32_t count_stmts(Block block);
+/* Whether it names an element of storage, by indices that lead its operands. */
+bool is_access(const Stmt *stmt);
 bool is_parallel_loop(const Stmt *stmt);
 bool has_parallel_loop(Block block);
 bool has_op(Block block, Op op);

@@ -1,0 +1,40 @@
+#include "compiler/ir/loops.h"
+#include "compiler/ir/notation.h"
+#include "compiler/ir/passes.h"
+
+static bool changes_storage(const Stmt *stmt, const void *storage) {
+    return stmt->storage == storage && stmt->op != OP_LOAD;
+}
+
+static bool can_hoist(const Stmt *stmt, const Stmt *loop) {
+    /* Inner loops rely on this one: their lanes see an outer iteration's accumulators only as plain values. */
+    if (stmt->op == OP_LOAD && stmt->storage->reducer && stmt->storage->rank == 0)
+        return is_parallel_loop(loop) && !any_stmt(loop->body, changes_storage, stmt->storage);
+    if (op_info[stmt->op].class != CLASS_PURE || is_variable(stmt->results.at[0])) return false;
+    EACH (Value, operand, stmt->operands)
+        if (!is_invariant(*operand, loop)) return false;
+    return true;
+}
+
+static void hoist_from(Block *block, const Stmt *loop, Block *before) {
+    EACH_TAKEN (stmt, block) {
+        bool is_hoisted = can_hoist(stmt, loop);
+        block_append(is_hoisted ? before : block, stmt);
+        if (is_hoisted)
+            EACH (Value, result, stmt->results) result->reg->changes_in = NULL;
+        hoist_from(&stmt->body, loop, before);
+        hoist_from(&stmt->otherwise, loop, before);
+    }
+}
+
+void hoist_invariants(Program *program, Block *block) {
+    EACH_TAKEN (stmt, block) {
+        hoist_invariants(program, &stmt->body);
+        hoist_invariants(program, &stmt->otherwise);
+        if (stmt->op == OP_FOR || is_parallel_loop(stmt)) {
+            mark_changes(stmt);
+            hoist_from(&stmt->body, stmt, block);
+        }
+        block_append(block, stmt);
+    }
+}

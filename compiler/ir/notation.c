@@ -1,0 +1,40 @@
+#include "compiler/ir/notation.h"
+
+static Value like(Value model, int64_t number) {
+    return is_float(model.type) ? real(model.type, (double)number) : integer(model.type, number);
+}
+
+Value build_with_number(Builder *b, Op op, Value x, int64_t number) { return build_binary(b, op, x, like(x, number)); }
+Value build_swapped(Builder *b, Op op, Value x, Value y) { return build_binary(b, op, y, x); }
+
+Value build_swapped_with_number(Builder *b, Op op, Value x, int64_t number) {
+    return build_binary(b, op, like(x, number), x);
+}
+
+Value build_ceil_div(Builder *b, Value x, Value y) { return DIV(ADD(x, SUB(y, 1)), y); }
+Value build_ceil_div_by_number(Builder *b, Value x, int64_t y) { return build_ceil_div(b, x, like(x, y)); }
+
+Value build_is_below(Builder *b, Value x, Value limit) {
+    if (is_planned(x) && is_planned(limit)) return AND(GE(x, 0), LT(x, limit));
+    return LT(BITS_AS(U64, x), BITS_AS(U64, limit));
+}
+
+Value build_power_of_two(Builder *b, Value x, uint32_t most) {
+    Value below = SUB(MAX(MIN(x, most), 1), 1);
+    if (!is_planned(x)) return AS(x.type, SHL(u32(1), SUB(i32(32), build_unary(b, OP_CLZ, AS(U32, below)))));
+    for (uint32_t shift = 1; shift < floor_log2(most); shift *= 2) below = OR(below, SHR(below, shift));
+    return ADD(below, 1);
+}
+
+Stmt *begin_rolled_loop(Builder *b) {
+    Stmt *loop = begin_loop(b);
+    loop->is_rolled = true;
+    return loop;
+}
+
+Value begin_count(Builder *b, Value begin, Value end) {
+    Value index = VARIABLE(begin);
+    Stmt *loop = begin_rolled_loop(b);
+    build_break_if(b, GE(index, end), loop);
+    return index;
+}

@@ -1,0 +1,16 @@
+/* The passes that know nothing of threads. Each rewrites a block in place. */
+#ifndef RDSL_PASSES_H
+#define RDSL_PASSES_H
+
+#include "compiler/ir/ir.h"
+
+/* Moves what is the same in every iteration of a FOR or a parallel loop out of it. */
+void hoist_invariants(Program *program, Block *block);
+
+/* Gives each access one linear index, and a check unless it needs none. */
+void check_bounds(Program *program, const Kernel *kernel, Block *block);
+
+/* Drops branches that cannot run, and results that no effect depends on. */
+void eliminate_dead_code(Program *program, Block *block);
+
+#endif

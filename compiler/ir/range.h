@@ -1,0 +1,11 @@
+/* What is known, while compiling, of an integer's least and greatest values. */
+#ifndef RDSL_RANGE_H
+#define RDSL_RANGE_H
+
+#include "compiler/ir/ir.h"
+
+/* Whether 0 <= index < length, wherever `index` is defined. `length` is an array's dimension. */
+bool is_surely_below(Value index, Value length);
+bool is_surely_between(Value value, int64_t least, int64_t greatest);
+
+#endif

@@ -1,0 +1,40 @@
+/* Accumulators. One that the grid shares has its value in every thread's registers; what loops and atomics feed it
+ * waits in the workspace until the next barrier folds it in. An array of them is cells in global memory. */
+#ifndef RDSL_ACCUMULATORS_H
+#define RDSL_ACCUMULATORS_H
+
+#include "compiler/lower/state.h"
+
+typedef struct Accumulator {
+    /* How the kernel uses it. */
+    bool is_fetched, is_exchanged;
+    bool has_other_uses; /* than atomics that give nothing */
+    Storage *host_fold;  /* the output, if its slots are folded last of all, or left to the host */
+
+    State value;
+    State target; /* where a feed goes now: the value, or the innermost parallel loop's partial */
+    struct ExactFront *front; /* takes the feeds instead, in a flat loop */
+    struct Bins *bins;        /* an array's private copy, in a loop that feeds it */
+
+    Value slots, folded_slots, received; /* planned offsets in the workspace */
+} Accumulator;
+
+Accumulator *accumulator_of(Unit *unit, Storage *storage);
+bool is_grid_scalar(const Storage *storage);
+
+/* The same, with a grid's value ready. */
+Accumulator *lowered_accumulator(Lowering *l, Storage *storage);
+Place cell_place(Lowering *l, Storage *array, Value index);
+/* The cell of an array, or one of a scalar's slots. */
+Place fed_cell(Lowering *l, Storage *storage, Value index);
+/* One thread empties the slots into `into`. */
+void drain_slots(Lowering *l, Storage *storage, State into);
+
+/* The scalars that a loop feeds and does not declare. */
+Storages fed_scalars(Unit *unit, const Stmt *loop);
+/* The most feeds of one iteration; UINT32_MAX if there is no small bound. */
+uint32_t feeds_per_iteration(Block body, const Storage *storage);
+
+void lower_accumulator_stmt(Lowering *l, const Stmt *stmt);
+
+#endif

@@ -1,0 +1,166 @@
+#include "compiler/lower/bins.h"
+
+#include "compiler/lower/accumulators.h"
+#include "compiler/lower/cells.h"
+#include "compiler/lower/memory.h"
+
+enum { MAX_ENTRIES = 4096, MIN_ENTRIES = 8 };
+
+struct Bins {
+    Storage *array;
+    const Monoid *monoid;
+    uint32_t room, entries;
+    Value fits;         /* planned. If it does not, the upper half of the table holds the lower half's tags */
+    Value copies, used; /* planned: entries for each group, a power of two, and in all */
+
+    /* Feeds of one group in a row join here first, where cells would make threads retry. No value if not. */
+    Value recent_index;
+    State recent;
+};
+
+typedef struct FedArrays {
+    Unit *unit;
+    Storages fed, fetched;
+} FedArrays;
+
+static void note_array(Stmt *stmt, void *context) {
+    FedArrays *found = context;
+    if ((stmt->op != OP_FEED && stmt->op != OP_ACCUMULATE) || !stmt->storage->rank) return;
+    Storages *list = stmt->results.count ? &found->fetched : &found->fed;
+    if (!has_storage(*list, stmt->storage)) PUSH(found->unit, *list, stmt->storage);
+}
+
+Storages binned_arrays(Unit *unit, const Stmt *loop) {
+    FedArrays found = {.unit = unit};
+    Storages arrays = {0};
+    walk(loop->body, note_array, &found);
+    EACH (Storage *, array, found.fed)
+        if (!has_storage(found.fetched, *array)) PUSH(unit, arrays, *array);
+    return arrays;
+}
+
+static Place entry_place(Lowering *l, const Bins *bins, Value entry) {
+    return indexed_place(l->b, loop_room_place(l, bins->room), entry, cell_size(bins->monoid));
+}
+
+/* A tag is its group plus one. */
+static Place tag_place(Lowering *l, const Bins *bins, Value entry) {
+    return indexed_place(l->b, entry_place(l, bins, u32(bins->entries / 2)), entry, 4);
+}
+
+static Bins *new_bins(Lowering *l, Storage *array, uint32_t entries) {
+    Builder *b = l->b;
+    Bins *bins = NEW(l->unit, Bins);
+    *bins = (Bins){.array = array, .monoid = monoid_of(l, array->reducer), .entries = entries};
+    bins->room = reserve_loop_room(l, entries * cell_size(bins->monoid));
+    Value groups = element_count(b, array);
+    Value spare = DIV(i64(entries), build_power_of_two(b, groups, entries));
+    bins->fits = LE(groups, entries);
+    bins->copies = SELECT(bins->fits, MIN(spare, floor_power_of_two(l->block_size)), i64(smaller(WARP_SIZE, entries / MIN_ENTRIES)));
+    bins->used = SELECT(bins->fits, MUL(groups, bins->copies), i64(entries / 2));
+
+    COUNT (entry, thread_idx(b), AS(U32, SELECT(bins->fits, bins->used, i64(entries))), l->block_size)
+        clear_cell(l, bins->monoid, entry_place(l, bins, entry));
+    if (retries_in_shared(bins->monoid)) {
+        bins->recent_index = VARIABLE(i64(-1));
+        bins->recent = new_state(l, bins->monoid);
+    }
+    return bins;
+}
+
+void begin_bins(Lowering *l, Storages arrays) {
+    uint32_t size = 0;
+    EACH (Storage *, array, arrays) size += cell_size(monoid_of(l, (*array)->reducer));
+    uint32_t entries = size ? floor_power_of_two(smaller(shared_budget(l) / size, MAX_ENTRIES)) : 0;
+    if (entries < MIN_ENTRIES) return;
+    EACH (Storage *, array, arrays) (*array)->accumulator->bins = new_bins(l, *array, entries);
+    sync_block(l->b);
+}
+
+static Value claims_entry(Lowering *l, const Bins *bins, Value entry, Value index) {
+    Builder *b = l->b;
+    Place place = tag_place(l, bins, entry);
+    Value tag = ADD(AS(U32, index), 1), holder = VARIABLE(read_ordered(b, place, U32, ORDER_RELAXED));
+    Value has_tag = LT(index, UINT32_MAX);
+    WHEN (AND(EQ(holder, 0), has_tag)) {
+        Value earlier = compare_and_swap(b, place, u32(0), tag, ORDER_RELAXED);
+        SET(holder, SELECT(EQ(earlier, 0), tag, earlier));
+    }
+    return AND(EQ(holder, tag), has_tag);
+}
+
+static void deposit(Lowering *l, const Bins *bins, Value index, State fed) {
+    Builder *b = l->b;
+    Value copies = AS(U32, bins->copies);
+    Value entry = VARIABLE(ADD(MUL(AS(U32, index), copies), AND(thread_idx(b), SUB(copies, 1))));
+    Value is_private = VARIABLE(boolean(true));
+    WHEN (NOT(bins->fits)) {
+        Value scattered = SHR(MUL(AS(U32, index), 0x9e3779b1), 20);
+        SET(entry, AND(ADD(MUL(scattered, copies), AND(thread_idx(b), SUB(copies, 1))), bins->entries / 2 - 1));
+        SET(is_private, claims_entry(l, bins, entry, index));
+    }
+    WHEN (is_private) {
+        feed_cell(l, entry_place(l, bins, entry), fed);
+        begin_else(b);
+        feed_cell(l, cell_place(l, bins->array, index), fed);
+    }
+}
+
+static void deposit_recent(Lowering *l, const Bins *bins) {
+    Builder *b = l->b;
+    WHEN (GE(bins->recent_index, 0)) deposit(l, bins, bins->recent_index, bins->recent);
+}
+
+void feed_bins(Lowering *l, const Bins *bins, Value index, State fed) {
+    Builder *b = l->b;
+    if (bins->recent_index.type == VOID) {
+        deposit(l, bins, index, fed);
+        return;
+    }
+    WHEN (NE(index, bins->recent_index)) {
+        deposit_recent(l, bins);
+        clear_state(l, bins->recent);
+        SET(bins->recent_index, index);
+    }
+    merge_state(l, bins->recent, fed);
+}
+
+/* With a step, an entry moves to the copy that far below, if that holds the same group. Otherwise to the array. */
+static void pass_entry_on(Lowering *l, const Bins *bins, Value entry, Value step) {
+    Builder *b = l->b;
+    Value group = VARIABLE(DIV(entry, AS(U32, bins->copies))), stays = VARIABLE(NE(step, 0));
+    WHEN (NOT(bins->fits)) {
+        Value tag = read_memory(b, tag_place(l, bins, entry), U32);
+        SET(group, SUB(tag, 1));
+        SET(stays, AND(stays, EQ(tag, read_memory(b, tag_place(l, bins, SUB(entry, step)), U32))));
+    }
+    State state = load_cell(l, bins->monoid, entry_place(l, bins, entry));
+    WHEN (stays) {
+        feed_cell(l, entry_place(l, bins, SUB(entry, step)), state);
+        begin_else(b);
+        feed_cell(l, cell_place(l, bins->array, group), state);
+    }
+}
+
+/* Halves the copies until one is left, so that a block makes one global atomic for a group. */
+static void empty_table(Lowering *l, const Bins *bins) {
+    Builder *b = l->b;
+    Value copies = AS(U32, bins->copies), step = VARIABLE(SHR(copies, 1));
+    if (bins->recent_index.type != VOID) deposit_recent(l, bins);
+    LOOP (halvings) {
+        sync_block(b);
+        COUNT (entry, thread_idx(b), AS(U32, bins->used), l->block_size)
+            WHEN (LT(SUB(AND(entry, SUB(copies, 1)), step), MAX(step, 1)))
+                WHEN (is_cell_used(l, bins->monoid, entry_place(l, bins, entry))) pass_entry_on(l, bins, entry, step);
+        build_break_if(b, EQ(step, 0), halvings);
+        SET(step, SHR(step, 1));
+    }
+}
+
+void end_bins(Lowering *l, Storages arrays) {
+    EACH (Storage *, array, arrays) {
+        Accumulator *accumulator = (*array)->accumulator;
+        if (accumulator->bins) empty_table(l, accumulator->bins);
+        accumulator->bins = NULL;
+    }
+}

@@ -1,0 +1,90 @@
+#include "compiler/lower/collectives.h"
+
+#include "compiler/lower/accumulators.h"
+#include "compiler/lower/cells.h"
+#include "compiler/lower/elements.h"
+#include "compiler/lower/grid.h"
+#include "compiler/lower/memory.h"
+#include "compiler/lower/teams.h"
+
+/* The collectives have room of their own, which fits any reducer; the user's array only has to be valid. */
+static void check_room(Lowering *l, const Stmt *stmt) {
+    Builder *b = l->b;
+    const Storage *room = stmt->room;
+    uint32_t warps = (l->block_size + WARP_SIZE - 1) / WARP_SIZE;
+    Value length = element_count(b, room);
+    if (room->is_dynamic) {
+        const char *message = "shared_mem_bytes is too small: it gives '%s' {0} elements, and %s needs {1}, one for each warp";
+        require(l, GE(length, warps), unit_format(l->unit, message, room->name, stmt->text), length, i64(warps));
+    } else if (length.bits < warps) {
+        unit_error(l->unit, stmt->span, "'%s' is too short for %s, which needs an element for each of the block's %u warps", room->name, stmt->text, warps);
+        unit_hint(l->unit, "leave the argument out, and the compiler finds the room");
+    }
+}
+
+static void bind_reduction(Lowering *l, const Stmt *stmt, State state) {
+    Values leaves = read_state(l, state);
+    for (uint32_t i = 0; i < stmt->results.count; i++) bind_value(&l->copier, stmt->results.at[i], build_snapshot(l->b, leaves.at[i]));
+}
+
+void lower_collective(Lowering *l, const Stmt *stmt) {
+    Builder *b = l->b;
+    if (stmt->room) check_room(l, stmt);
+    State state = new_state(l, monoid_of(l, stmt->storage ? stmt->storage->reducer : stmt->reducer));
+    States states = one_state(l, state);
+    feed_state(l, state, lowered_operands(l, stmt, stmt->op == OP_GRID_REDUCE));
+    if (stmt->op == OP_WARP_REDUCE) {
+        Warp warp = own_warp(b, l->block_size);
+        reduce_in_warp(l, warp, states);
+        bind_reduction(l, stmt, shuffle_states(l, warp, "idx", states, u32(0)).at[0]);
+    } else if (stmt->op == OP_BLOCK_REDUCE) {
+        reduce_for_block(l, states);
+        bind_reduction(l, stmt, state);
+    } else if (stmt->op == OP_GRID_REDUCE) {
+        Value index = lowered(l, stmt->operands.at[0]);
+        reduce_in_block(l, states);
+        WHEN (AND(is_first_thread(l), GE(index, 0))) feed_cell(l, fed_cell(l, stmt->storage, index), state);
+    } else {
+        Site *site = site_of(l, stmt);
+        open_site(l, site, grid_size(l));
+        leave_partials(l, site, block_idx(b), states);
+        lower_barrier(l, stmt->settlement, site);
+        bind_reduction(l, stmt, site->values.at[0]);
+    }
+}
+
+/* ---- Outputs that only atomics feed ---- */
+
+static void list_host_folds(Stmt *stmt, void *context) {
+    Lowering *l = context;
+    if (stmt->op != OP_DECLARE || !stmt->storage->accumulator || !stmt->storage->accumulator->host_fold) return;
+    PUSH(l->unit, l->slot_outputs, stmt->storage);
+    PUSH(l->unit, l->launch->host_folds, stmt->storage->accumulator->host_fold);
+}
+
+static void write_slot_outputs(Lowering *l) {
+    EACH (Storage *, storage, l->slot_outputs) {
+        State total = new_state(l, monoid_of(l, (*storage)->reducer));
+        drain_slots(l, *storage, total);
+        write_element(l, (*storage)->accumulator->host_fold, i64(0), 0, read_state(l, total));
+    }
+}
+
+void lower_host_fold(Lowering *l) {
+    Builder *b = l->b;
+    walk(l->kernel->body, list_host_folds, l);
+    if (!l->slot_outputs.count) return;
+    WHEN (EQ(l->launch->step, HOST_FOLD_STEP)) {
+        WHEN (is_first_thread(l)) write_slot_outputs(l);
+        build_stmt(b, OP_EXIT);
+    }
+}
+
+void lower_device_fold(Lowering *l) {
+    Builder *b = l->b;
+    if (!l->slot_outputs.count) return;
+    WHEN (NOT(plan_input(l->program, "@host_combine", BOOL))) {
+        lower_finish(l, &(Settlement){0});
+        write_slot_outputs(l);
+    }
+}

@@ -1,0 +1,75 @@
+#include "compiler/lower/elements.h"
+
+#include "compiler/lower/memory.h"
+#include "compiler/lower/streams.h"
+
+Place element_place(Lowering *l, Storage *storage, Value index) {
+    uint32_t size = storage->element->size;
+    return indexed_place(l->b, storage_place(l, storage, size), index, size);
+}
+
+LoadModifier cache_policy(const Lowering *l, const Storage *storage, bool is_stream) {
+    LoadModifier wanted = l->settings->load_modifier;
+    if (storage->kind == STORAGE_SHARED || storage->kind == STORAGE_LOCAL) return LOAD_DEFAULT;
+    /* `nc` lets the assembler move a load past stores, which a stream's loads already precede. */
+    if (storage->kind != STORAGE_INPUT) return wanted == LOAD_NC ? LOAD_DEFAULT : wanted;
+    return wanted == LOAD_DEFAULT && !is_stream ? LOAD_NC : wanted;
+}
+
+Value read_leaf(Lowering *l, const Storage *storage, Place element, uint32_t leaf, bool is_stream) {
+    Leaf where = storage->element->leaves[leaf];
+    Value value = read_memory(l->b, offset_place(element, where.offset), where.scalar);
+    value.reg->definition->access.cache = cache_policy(l, storage, is_stream);
+    return value;
+}
+
+void write_leaf(Lowering *l, const Storage *storage, Place element, uint32_t leaf, Value value) {
+    Leaf where = storage->element->leaves[leaf];
+    add_operand(l->b, build_write(l->b, offset_place(element, where.offset), where.scalar), value);
+}
+
+void write_element(Lowering *l, Storage *storage, Value index, uint32_t first_leaf, Values leaves) {
+    Place element = element_place(l, storage, index);
+    for (uint32_t i = 0; i < leaves.count; i++) write_leaf(l, storage, element, first_leaf + i, leaves.at[i]);
+}
+
+void lower_declaration(Lowering *l, const Stmt *stmt) {
+    enum { MAX_UNROLLED_BYTES = 256 };
+    Builder *b = l->b;
+    Storage *storage = stmt->storage;
+    if (storage->kind != STORAGE_LOCAL) return;
+    Place first = element_place(l, storage, i64(0));
+    /* Stores as wide as the elements let the assembler keep a small array in registers. */
+    Value zero = constant(storage->element->alignment == 8 ? U64 : U32, 0);
+    uint32_t size = scalar_size(zero.type);
+    if (storage->bytes > MAX_UNROLLED_BYTES) COUNT (at, u32(0), u32(storage->bytes), size) write_memory(b, indexed_place(b, first, at, 1), zero);
+    else for (uint32_t at = 0; at < storage->bytes; at += size) write_memory(b, offset_place(first, at), zero);
+}
+
+static void mark_iteration(Lowering *l, const Stmt *access) {
+    if (access->iteration.count) add_operands(l->b, build_stmt(l->b, OP_ITERATION), copied_values(&l->copier, access->iteration));
+}
+
+void lower_load(Lowering *l, const Stmt *stmt) {
+    if (take_from_stream(l, stmt)) return;
+    Place element = element_place(l, stmt->storage, lowered(l, stmt->operands.at[0]));
+    for (uint32_t i = 0; i < stmt->results.count; i++) {
+        mark_iteration(l, stmt);
+        bind_value(&l->copier, stmt->results.at[i], read_leaf(l, stmt->storage, element, stmt->first_leaf + i, false));
+    }
+}
+
+void lower_store(Lowering *l, const Stmt *stmt) {
+    Builder *b = l->b;
+    if (give_to_stream(l, stmt)) return;
+    bool is_once_in_block = stmt->is_once && stmt->storage->kind == STORAGE_SHARED;
+    if (is_once_in_block) sync_block(b);
+    WHEN (is_once_in_block ? is_first_thread(l) : stmt->is_once ? is_leader(l) : boolean(true)) {
+        Place element = element_place(l, stmt->storage, lowered(l, stmt->operands.at[0]));
+        for (uint32_t i = 1; i < stmt->operands.count; i++) {
+            mark_iteration(l, stmt);
+            write_leaf(l, stmt->storage, element, stmt->first_leaf + i - 1, lowered(l, stmt->operands.at[i]));
+        }
+    }
+    if (is_once_in_block) sync_block(b);
+}

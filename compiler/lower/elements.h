@@ -1,0 +1,19 @@
+/* Loads and stores of the user's plain storage. */
+#ifndef RDSL_ELEMENTS_H
+#define RDSL_ELEMENTS_H
+
+#include "compiler/lower/lowering.h"
+
+Place element_place(Lowering *l, Storage *storage, Value index);
+/* How loads from this storage use the caches. A stream is read once, in order. */
+LoadModifier cache_policy(const Lowering *l, const Storage *storage, bool is_stream);
+
+Value read_leaf(Lowering *l, const Storage *storage, Place element, uint32_t leaf, bool is_stream);
+void write_leaf(Lowering *l, const Storage *storage, Place element, uint32_t leaf, Value value);
+void write_element(Lowering *l, Storage *storage, Value index, uint32_t first_leaf, Values leaves);
+
+void lower_declaration(Lowering *l, const Stmt *stmt);
+void lower_load(Lowering *l, const Stmt *stmt);
+void lower_store(Lowering *l, const Stmt *stmt);
+
+#endif

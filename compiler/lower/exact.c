@@ -1,0 +1,144 @@
+#include "compiler/lower/exact.h"
+
+#include "compiler/front/prelude.h"
+
+enum { HIGH, LOW, SPILLED };
+enum { INFINITY_LIMBS = 2 };
+
+static Scalar result_type(const Monoid *monoid) { return loaded_scalar(monoid->reducer->type->scalar); }
+static int32_t least_exponent(Scalar type) { return type == F32 ? -149 : -1074; }
+
+/* The type's range, and room for the carries of 2^56 feeds. */
+uint32_t exact_limb_count(Scalar type) { return (type == F32 ? 12 : 67) + INFINITY_LIMBS; }
+
+Value has_spilled(State state) { return state.fields.at[SPILLED]; }
+Limbs own_limbs(Lowering *l, State state) { return (Limbs){place_of_symbol(l->b, SPACE_LOCAL, state.limbs), 8, false}; }
+static Place limb_place(Builder *b, Limbs limbs, Value at) { return indexed_place(b, limbs.first, at, limbs.stride); }
+
+void clear_limbs(Lowering *l, const Monoid *monoid, Limbs limbs) {
+    Builder *b = l->b;
+    COUNT (at, u32(0), u32(monoid->limb_count), 1) write_memory(b, limb_place(b, limbs, at), i64(0));
+}
+
+void copy_limbs(Lowering *l, const Monoid *monoid, Limbs into, Limbs from) {
+    Builder *b = l->b;
+    COUNT (at, u32(0), u32(monoid->limb_count), 1)
+        write_memory(b, limb_place(b, into, at), read_memory(b, limb_place(b, from, at), I64));
+}
+
+void shuffle_limbs(Lowering *l, Warp warp, const char *mode, Value lane, State into, State from) {
+    Builder *b = l->b;
+    WHEN (any_in_warp(b, warp, has_spilled(from))) {
+        COUNT (at, u32(0), u32(from.monoid->limb_count), 1) {
+            Value limb = VARIABLE(i64(0));
+            WHEN (has_spilled(from)) SET(limb, read_memory(b, limb_place(b, own_limbs(l, from), at), I64));
+            write_memory(b, limb_place(b, own_limbs(l, into), at), shuffle(b, warp, mode, limb, lane));
+        }
+    }
+}
+
+/* Adds to an i64, and gives the multiple of 2^64 that wrapping around lost: -1, 0 or 1. */
+static Value add_and_wrap(Builder *b, Place place, Value amount, bool is_contended) {
+    if (is_contended && place.space == SPACE_SHARED) return add_by_halves(b, place, amount);
+    Value old = is_contended ? atomic(b, "add", place, amount, ORDER_RELAXED) : read_memory(b, place, I64);
+    Value sum = ADD(old, amount);
+    if (!is_contended) write_memory(b, place, sum);
+    return SELECT(LT(AND(XOR(old, sum), XOR(amount, sum)), 0), OR(SHR(amount, 63), 1), i64(0));
+}
+
+/* A limb that wraps hands the loss to the next, so no count of feeds is too great. */
+static void add_to_limb(Builder *b, Limbs limbs, Value position, Value addend) {
+    Value at = VARIABLE(position), amount = VARIABLE(addend);
+    LOOP (carrying) {
+        build_break_if(b, EQ(amount, 0), carrying);
+        SET(amount, SHL(add_and_wrap(b, limb_place(b, limbs, at), amount, limbs.is_contended), 32));
+        SET(at, ADD(at, 1));
+    }
+}
+
+void spill(Lowering *l, const Monoid *monoid, Limbs into, Value addend) {
+    Builder *b = l->b;
+    Value least = i32(least_exponent(result_type(monoid))), specials = u32(monoid->limb_count - INFINITY_LIMBS);
+    Values digits = lower_call(l, prelude_function(l->program, "exact_digits"), (Values){(Value[]){addend, least, specials}, 3, 3}, (Storages){0});
+    Value first = digits.at[0], sign = digits.at[1], low = VARIABLE(digits.at[2]), high = VARIABLE(digits.at[3]);
+    COUNT (at, first, ADD(first, 3), 1) {
+        add_to_limb(b, into, at, SUB(XOR(AS(I64, AS(U32, low)), sign), sign));
+        SET(low, OR(SHR(low, 32), SHL(high, 32)));
+        SET(high, constant(U64, 0));
+    }
+}
+
+static void add_limbs(Lowering *l, const Monoid *monoid, Limbs into, Limbs from) {
+    Builder *b = l->b;
+    COUNT (at, u32(0), u32(monoid->limb_count), 1) add_to_limb(b, into, at, read_memory(b, limb_place(b, from, at), I64));
+}
+
+/* Adds to a variable, and gives exactly what rounding took from the sum. */
+static Value add_keeping_error(Builder *b, Value total, Value addend) {
+    Value sum = ADD(total, addend), added = SUB(sum, total);
+    Value error = ADD(SUB(total, SUB(sum, added)), SUB(addend, added));
+    SET(total, sum);
+    return error;
+}
+
+Value absorb(Lowering *l, State state, Value addend) {
+    Builder *b = l->b;
+    /* Huge values go straight to the limbs, so that the two can never overflow. */
+    Value is_tame = LT(build_unary(b, OP_ABS, addend), real(F64, 0x1p960));
+    Value error = add_keeping_error(b, state.fields.at[HIGH], SELECT(is_tame, addend, real(F64, 0)));
+    return SELECT(is_tame, add_keeping_error(b, state.fields.at[LOW], error), addend);
+}
+
+static Limbs opened_limbs(Lowering *l, State state) {
+    Builder *b = l->b;
+    Limbs limbs = own_limbs(l, state);
+    WHEN (NOT(has_spilled(state))) clear_limbs(l, state.monoid, limbs);
+    SET(has_spilled(state), boolean(true));
+    return limbs;
+}
+
+/* Spills both f64s of a pair through one copy of the code. */
+static void spill_pair(Lowering *l, const Monoid *monoid, Limbs into, Value first, Value second) {
+    Builder *b = l->b;
+    if (is_constant(second)) spill(l, monoid, into, first);
+    else COUNT (at, u32(0), u32(2), 1) spill(l, monoid, into, SELECT(EQ(at, 0), first, second));
+}
+
+void spill_state(Lowering *l, Limbs into, State state) {
+    Builder *b = l->b;
+    spill_pair(l, state.monoid, into, state.fields.at[HIGH], state.fields.at[LOW]);
+    if (state.limbs)
+        WHEN (has_spilled(state)) add_limbs(l, state.monoid, into, own_limbs(l, state));
+}
+
+void merge_limbs(Lowering *l, State into, Limbs later) { add_limbs(l, into.monoid, opened_limbs(l, into), later); }
+
+void merge_exact(Lowering *l, State into, State later) {
+    Builder *b = l->b;
+    State rest = later;
+    rest.fields = (Values){(Value[]){absorb(l, into, later.fields.at[HIGH]), later.fields.at[LOW], has_spilled(later)}, 3, 3};
+    if (!is_constant(later.fields.at[LOW])) rest.fields.at[LOW] = absorb(l, into, later.fields.at[LOW]);
+    Value is_left = OR(NE(rest.fields.at[HIGH], 0), NE(rest.fields.at[LOW], 0));
+    WHEN (OR(is_left, has_spilled(later))) spill_state(l, opened_limbs(l, into), rest);
+}
+
+Values round_exact(Lowering *l, State state) {
+    Builder *b = l->b;
+    Scalar type = result_type(state.monoid);
+    Value high = state.fields.at[HIGH], low = state.fields.at[LOW], result = VARIABLE(real(type, 0));
+    WHEN (has_spilled(state)) {
+        spill_pair(l, state.monoid, own_limbs(l, state), high, low);
+        SET(high, real(F64, 0));
+        SET(low, real(F64, 0));
+        Value arguments[] = {i32(least_exponent(type)), boolean(type == F32), state.limbs->dimensions[0]};
+        const Function *round = prelude_function(l->program, "exact_round_limbs");
+        SET(result, AS(type, lower_call(l, round, (Values){arguments, 3, 3}, (Storages){&state.limbs, 1, 1}).at[0]));
+        begin_else(b);
+        const Function *add_to_odd = type == F32 ? prelude_function(l->program, "exact_add_to_odd") : NULL;
+        Value sum = add_to_odd ? lower_call(l, add_to_odd, values_slice(state.fields, 0, 2), (Storages){0}).at[0] : ADD(high, low);
+        SET(result, AS(type, sum));
+    }
+    Values results = {0};
+    PUSH(l->unit, results, build_snapshot(b, result));
+    return results;
+}

@@ -1,0 +1,113 @@
+#include "compiler/lower/faults.h"
+
+#include "compiler/lower/memory.h"
+
+#include <string.h>
+
+static bool may_fault(const Stmt *stmt, const void *context);
+
+static bool may_fault_in_reducer(const Stmt *stmt, const void *context) {
+    return is_access(stmt) || may_fault(stmt, context);
+}
+
+static bool may_fault(const Stmt *stmt, const void *context) {
+    const Lowering *l = context;
+    const Reducer *reducer = stmt->storage ? stmt->storage->reducer : stmt->reducer;
+    const Function *function = reducer ? reducer->combine : stmt->function;
+    if (stmt->op == OP_CHECK) return true;
+    return function && (l->program->is_checked || any_stmt(function->body, may_fault_in_reducer, l));
+}
+
+bool may_fault_in(const Lowering *l, Block block) { return any_stmt(block, may_fault, l); }
+
+void begin_faults(Lowering *l) {
+    l->faults.are_possible = may_fault_in(l, l->kernel->body);
+    l->faults.site = new_grid_variable(l, u32(0));
+    l->faults.detail = new_grid_variable(l, i64(0));
+}
+
+static Value number_of_site(Lowering *l, FaultSite wanted) {
+    uint32_t at = 0;
+    for (; at < l->launch->faults.count; at++) {
+        const FaultSite *site = &l->launch->faults.at[at];
+        if (site->span.begin == wanted.span.begin && strcmp(site->message, wanted.message) == 0 &&
+            same_value(site->known[0], wanted.known[0]) && same_value(site->known[1], wanted.known[1]))
+            return u32(at + 1);
+    }
+    PUSH(l->unit, l->launch->faults, wanted);
+    return u32(at + 1);
+}
+
+void lower_check(Lowering *l, const Stmt *check) {
+    Builder *b = l->b;
+    Values operands = lowered_operands(l, check, 0);
+    if (is_true(operands.at[0])) return;
+    FaultSite site = {.span = b->span, .message = check->text};
+    for (uint32_t i = 1; i < operands.count; i++)
+        if (is_planned(operands.at[i])) site.known[i - 1] = operands.at[i];
+    Value is_first = AND(NOT(operands.at[0]), EQ(l->faults.site, 0));
+    SET(l->faults.site, SELECT(is_first, number_of_site(l, site), l->faults.site));
+    if (operands.count > 1 && !is_planned(operands.at[1]))
+        SET(l->faults.detail, SELECT(is_first, operands.at[1], l->faults.detail));
+}
+
+/* The first thread of the grid to set the fault bit fills in the status record. */
+static void write_report(Lowering *l, Value site, Values words) {
+    Builder *b = l->b;
+    Place status = global_place(l->launch->status);
+    Value old = atomic(b, "or", workspace_place(l, i64(BARRIER_WORD)), constant(U64, FAULT_BIT), ORDER_RELAXED);
+    WHEN (EQ(AND(old, FAULT_BIT), 0)) {
+        for (uint32_t i = 0; i < words.count; i++) write_memory(b, offset_place(status, STATUS_WORDS + 8 * i), words.at[i]);
+        fence(b, "sys");
+        write_ordered(b, offset_place(status, STATUS_FAULT), site, ORDER_RELAXED);
+    }
+}
+
+void raise_fault(Lowering *l, Span span, const char *message, Values words) {
+    Builder *b = l->b;
+    WHEN (NOT(has_faulted(l))) {
+        SET(l->faults.site, number_of_site(l, (FaultSite){.span = span, .message = message}));
+        write_report(l, l->faults.site, words);
+    }
+}
+
+Value has_faulted(Lowering *l) {
+    Builder *b = l->b;
+    return l->faults.are_possible ? NE(l->faults.site, 0) : boolean(false);
+}
+
+void report_faults(Lowering *l) {
+    if (!l->faults.are_possible) return;
+    Stmt *report = begin_if(l->b, has_faulted(l));
+    end_block(l->b);
+    PUSH(l->unit, l->faults.reports, report);
+}
+
+void stop_block_if(Lowering *l, Value condition) {
+    Builder *b = l->b;
+    WHEN (any_in_block(b, condition)) {
+        report_faults(l);
+        build_stmt(b, OP_EXIT);
+    }
+}
+
+Value is_fault_reported(Lowering *l) {
+    Builder *b = l->b;
+    return NE(AND(read_ordered(b, workspace_place(l, i64(BARRIER_WORD)), U64, ORDER_RELAXED), FAULT_BIT), 0);
+}
+
+void end_faults(Lowering *l) {
+    Builder *b = l->b;
+    EACH (Stmt *, report, l->faults.reports) {
+        begin_body(b, *report);
+        Value words[] = {l->faults.detail, i64(0)};
+        for (uint32_t at = 0; at < l->launch->faults.count; at++) {
+            const Value *known = l->launch->faults.at[at].known;
+            Value is_this = EQ(l->faults.site, at + 1);
+            for (int i = 0; i < 2; i++)
+                if (known[i].type != VOID) words[i] = SELECT(is_this, known[i], words[i]);
+        }
+        write_report(l, l->faults.site, (Values){words, 2, 2});
+        end_block(b);
+    }
+}

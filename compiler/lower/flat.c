@@ -1,0 +1,128 @@
+/* A flat loop has two copies of its body: unrolled over vector loads for whole tiles, and guarded for the rest. */
+#include "compiler/lower/accumulators.h"
+#include "compiler/lower/collector.h"
+#include "compiler/lower/loops.h"
+#include "compiler/lower/sweep.h"
+#include "compiler/lower/tiles.h"
+
+enum {
+    VECTOR_BYTES = 16,
+    BYTES_IN_FLIGHT = 64, /* for each thread; with a full multiprocessor, enough to hide the memory's latency */
+    MAX_VECTORS = 4,
+    UNROLLED_COST = 640,
+    GUARDED_COST = 128,
+    MAX_GUARDED_ITEMS = 16,
+};
+
+typedef struct Flat {
+    Streams *streams;
+    Value begin;
+    uint32_t items, vector, run, cost;
+    LoadMethod method;
+    Exchange exchange;
+} Flat;
+
+static void choose_tile(const Lowering *l, Flat *flat) {
+    uint32_t widest = 0, loaded = 0;
+    EACH (Stream, stream, flat->streams->all) {
+        if (is_packable(stream)) widest = larger(widest, stream->storage->element->size);
+        if (!stream->is_store) loaded += stream->storage->element->size;
+    }
+    uint32_t vector = widest ? smaller(VECTOR_BYTES / (widest & -widest), floor_power_of_two(48 / widest)) : 1;
+    uint32_t items = vector * floor_power_of_two(smaller(BYTES_IN_FLIGHT / larger(vector * loaded, 1), MAX_VECTORS));
+    while (items > 1 && (uint64_t)items * flat->cost > UNROLLED_COST) items /= 2;
+
+    const Settings *settings = l->settings;
+    flat->items = settings->items_per_thread;
+    if (!flat->items) flat->items = align_up(items, larger(settings->vector_length, 1));
+    flat->vector = settings->vector_length ? settings->vector_length : smaller(vector, flat->items & -flat->items);
+}
+
+/* The most items that one copy of the guarded body takes, such that every batch has the same shape. */
+static uint32_t guarded_items(const Flat *flat) {
+    uint32_t batch = smaller(smaller(flat->items, MAX_GUARDED_ITEMS), larger(GUARDED_COST / flat->cost, 1));
+    while (flat->items % batch || (flat->run % batch && batch % flat->run)) batch--;
+    return batch;
+}
+
+static void lower_guarded_items(Lowering *l, const Stmt *loop, const Flat *flat, const Tile *tile) {
+    Builder *b = l->b;
+    for (uint32_t k = 0; k < tile->items; k++)
+        WHEN (item_exists(b, tile, k)) lower_item(l, loop, flat->streams, k, item_index(b, tile, k));
+}
+
+static void lower_partial_tile(Lowering *l, const Stmt *loop, const Flat *flat, Tile tile) {
+    Builder *b = l->b;
+    Tile batch = tile;
+    batch.items = guarded_items(flat);
+    if (batch.items < tile.items) {
+        Value item = begin_count(b, i32(0), i32(tile.items));
+        Value offset = ADD(MUL(DIV(item, tile.run), tile.pitch), REM(item, tile.run));
+        SET(item, ADD(item, batch.items));
+        batch.first = ADD(tile.first, AS(I64, offset));
+        batch.high = SUB(tile.high, offset);
+        if (tile.low.type != VOID) batch.low = SUB(tile.low, offset);
+    }
+    load_singly(l, flat->streams, &batch);
+    lower_guarded_items(l, loop, flat, &batch);
+    if (batch.items < tile.items) end_block(b);
+}
+
+static void lower_whole_tile(Lowering *l, const Stmt *loop, const Flat *flat, const Tile *tile) {
+    load_vectors(l, flat->streams, tile);
+    collect_stores(l, flat->streams, tile);
+    for (uint32_t k = 0; k < tile->items; k++) {
+        lower_item(l, loop, flat->streams, k, item_index(l->b, tile, k));
+        if ((k + 1) % tile->vector == 0) store_vector(l, flat->streams, tile, k + 1 - tile->vector);
+    }
+}
+
+static void visit_tile(Lowering *l, const Sweep *sweep, Value start) {
+    Builder *b = l->b;
+    Flat *flat = sweep->context;
+    Warp warp = own_warp(b, l->block_size);
+    Value size = AS(I64, MUL(warp.count, flat->items)), left = SUB(sweep->to, start), offset = AS(I32, MUL(lane_idx(b), flat->run));
+    Tile tile = {.first = ADD(ADD(flat->begin, start), AS(I64, offset)),
+                 .pitch = AS(I32, MUL(warp.count, flat->run)),
+                 .items = flat->items,
+                 .run = flat->run,
+                 .vector = flat->method == METHOD_DIRECT ? 1 : flat->vector};
+    Tile guarded = tile;
+    guarded.high = SUB(AS(I32, MAX(MIN(left, size), 0)), offset);
+    if (!is_constant(sweep->from)) guarded.low = SUB(AS(I32, MAX(MIN(SUB(sweep->from, start), size), 0)), offset);
+
+    if (transposes(flat->method)) {
+        flat->exchange.warp = warp;
+        flat->exchange.member = flat->exchange.is_block ? thread_idx(b) : lane_idx(b);
+        flat->exchange.width = flat->exchange.is_block ? u32(l->block_size) : warp.count;
+        load_by_method(l, flat->streams, &guarded, flat->method, &flat->exchange);
+        lower_guarded_items(l, sweep->loop, flat, &guarded);
+    } else if (flat->items == 1) {
+        lower_partial_tile(l, sweep->loop, flat, guarded);
+    } else {
+        Value is_whole = AND(GE(left, size), is_constant(sweep->from) ? boolean(true) : GE(start, sweep->from));
+        Value is_interior = AND(GE(start, 4), GE(left, ADD(size, 4)));
+        WHEN (AND(is_whole, can_load_vectors(l, flat->streams, &tile, is_interior))) {
+            lower_whole_tile(l, sweep->loop, flat, &tile);
+            begin_else(b);
+            lower_partial_tile(l, sweep->loop, flat, guarded);
+        }
+    }
+}
+
+void lower_flat_loop(Lowering *l, const Stmt *loop) {
+    Flat flat = {.streams = find_streams(l, loop), .begin = lowered(l, loop->operands.at[0]), .cost = body_cost(loop->body)};
+    bool is_ordered = keeps_order(fed_scalars(l->unit, loop));
+    choose_tile(l, &flat);
+    flat.run = is_ordered ? flat.items : flat.vector;
+    flat.method = is_ordered ? l->settings->load_values_method : METHOD_UNSET;
+    if (transposes(flat.method) && !reserve_exchange(l, flat.streams, flat.items, &flat.exchange)) flat.method = METHOD_UNSET;
+    flat.exchange.is_block = flat.method == METHOD_TRANSPOSE;
+    run_sweep(l, &(Sweep){.loop = loop,
+                          .count = range_length(l->b, flat.begin, lowered(l, loop->operands.at[1])),
+                          .thread_items = flat.items,
+                          .is_contiguous = is_ordered,
+                          .is_lockstep = flat.exchange.is_block,
+                          .visit = visit_tile,
+                          .context = &flat});
+}

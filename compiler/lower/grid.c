@@ -1,0 +1,203 @@
+/* A header word counts arrivals in its upper half. Block 0 adds what makes a full round 2^31, so the top bit flips
+ * when the last block arrives, and the word never needs resetting. Its lowest bit tells of a fault. */
+#include "compiler/lower/grid.h"
+
+#include "compiler/lower/accumulators.h"
+#include "compiler/lower/faults.h"
+#include "compiler/lower/memory.h"
+#include "compiler/lower/teams.h"
+
+/* Shares come in multiples of an H100's multiprocessors. Any other GPU takes the same shares in other rounds. */
+enum { SHARE_UNIT = 132, MAX_PARTIALS_BYTES = 400 << 10 };
+
+uint32_t most_shares(Lowering *l, const Stmt *loop) {
+    bool is_flat = loop->op == OP_FORALL && !has_parallel_loop(loop->body);
+    uint32_t threads = is_flat && !l->launch->has_barriers ? 2048 : 1024, record = 0;
+    uint32_t blocks = smaller(threads / align_up(l->block_size, WARP_SIZE), 16);
+    Storages fed = fed_scalars(l->unit, loop);
+    EACH (Storage *, storage, fed) record += monoid_of(l, (*storage)->reducer)->size;
+    while (blocks > 1 && (uint64_t)blocks * SHARE_UNIT * record > MAX_PARTIALS_BYTES) blocks /= 2;
+    return blocks * SHARE_UNIT;
+}
+
+static Value buffer_bytes(Builder *b, const Site *site) { return MUL(site->capacity, record_size(site->values)); }
+
+Site *site_of(Lowering *l, const Stmt *stmt) {
+    Builder *b = l->b;
+    EACH (Site *, known, l->sites)
+        if ((*known)->stmt == stmt) return *known;
+    Site *site = NEW(l->unit, Site);
+    site->stmt = stmt;
+    if (is_parallel_loop(stmt)) site->accumulators = fed_scalars(l->unit, stmt);
+    else PUSH(l->unit, site->accumulators, stmt->storage);
+    site->capacity = is_parallel_loop(stmt) ? i64(most_shares(l, stmt)) : grid_size(l);
+    bool has_limbs = false;
+    EACH (Storage *, storage, site->accumulators) {
+        PUSH(l->unit, site->values, lowered_accumulator(l, *storage)->value);
+        has_limbs |= (*storage)->reducer->kind == REDUCER_EXACT_SUM;
+    }
+    if (!has_limbs)
+        EACH (State, value, site->values) PUSH(l->unit, site->latest, new_grid_state(l, value->monoid));
+    site->records = reserve_workspace(l, MUL(buffer_bytes(b, site), 2));
+    site->buffer = new_grid_variable(l, boolean(false));
+    site->count = new_grid_variable(l, u32(0));
+    PUSH(l->unit, l->sites, site);
+    return site;
+}
+
+/* A slow block may still be folding the last round's buffer, but not the one before: a barrier lies between. */
+void open_site(Lowering *l, Site *site, Value count) {
+    Builder *b = l->b;
+    SET(site->buffer, NOT(site->buffer));
+    SET(site->count, AS(U32, count));
+}
+
+static Place records_place(Lowering *l, const Site *site) {
+    Builder *b = l->b;
+    return workspace_place(l, SELECT(site->buffer, site->records, ADD(site->records, buffer_bytes(b, site))));
+}
+
+void leave_partials(Lowering *l, const Site *site, Value share, States states) {
+    Builder *b = l->b;
+    if (!states.count) return;
+    reduce_in_block(l, states);
+    WHEN (is_first_thread(l)) store_states(l, indexed_place(b, records_place(l, site), share, record_size(states)), states);
+    for (uint32_t i = 0; i < site->latest.count; i++)
+        for (uint32_t j = 0; j < states.at[i].fields.count; j++) SET(site->latest.at[i].fields.at[j], states.at[i].fields.at[j]);
+}
+
+/* Each thread takes a run of the records, so their grouping depends on their number alone. */
+static States gather_partials(Lowering *l, const Site *site) {
+    Builder *b = l->b;
+    States states = new_states_like(l, site->values);
+    uint32_t usual_count = is_constant(site->capacity) ? ((uint32_t)site->capacity.bits - 1) / l->block_size + 1 : 2;
+    Value run = CEIL_DIV(site->count, l->block_size), first = MUL(thread_idx(b), run);
+    merge_records(l, states, records_place(l, site), record_size(states), first, MIN(ADD(first, run), site->count), usual_count);
+    return states;
+}
+
+static void settle_for_block(Lowering *l, Site *site) {
+    Builder *b = l->b;
+    WHEN (NE(site->count, 0)) {
+        States states = gather_partials(l, site);
+        reduce_for_block(l, states);
+        merge_states(l, site->values, states);
+        SET(site->count, u32(0));
+    }
+}
+
+static void settle_for_first_thread(Lowering *l, const Site *site) {
+    Builder *b = l->b;
+    WHEN (site->latest.count ? AND(EQ(grid_size(l), 1), EQ(site->count, 1)) : boolean(false)) {
+        if (site->latest.count) merge_states(l, site->values, site->latest);
+        begin_else(b);
+        States states = gather_partials(l, site);
+        reduce_in_block(l, states);
+        WHEN (is_first_thread(l)) merge_states(l, site->values, states);
+    }
+}
+
+/* ---- Meeting ---- */
+
+typedef struct Arrival {
+    Value before, after; /* the word, as i64s */
+} Arrival;
+
+static Arrival arrive(Lowering *l, Place word) {
+    Builder *b = l->b;
+    Value amount = SELECT(EQ(block_idx(b), 0), SHL(SUB(i64((1LL << 31) + 1), grid_size(l)), 32), i64(1LL << 32));
+    Value before = atomic(b, "add", word, amount, ORDER_BOTH);
+    return (Arrival){before, ADD(before, amount)};
+}
+
+static Value has_flipped(Builder *b, Value before, Value now) { return LT(XOR(before, now), 0); }
+static Value tells_of_fault(Builder *b, Value word) { return NE(AND(word, FAULT_BIT), 0); }
+
+/* The last block to take a ticket empties the slots, and leaves their total for all to read after the barrier. */
+static void fold_slots_if_last(Lowering *l, Storages slots) {
+    Builder *b = l->b;
+    Arrival ticket = arrive(l, workspace_place(l, i64(TICKET_WORD)));
+    WHEN (has_flipped(b, ticket.before, ticket.after)) {
+        EACH (Storage *, storage, slots) {
+            Accumulator *accumulator = lowered_accumulator(l, *storage);
+            State total = new_state(l, accumulator->value.monoid);
+            if (accumulator->folded_slots.type == VOID) accumulator->folded_slots = reserve_workspace(l, i64(total.monoid->size));
+            drain_slots(l, *storage, total);
+            store_states(l, workspace_place(l, accumulator->folded_slots), one_state(l, total));
+        }
+    }
+}
+
+/* Gives whether the block is to go on: all blocks have come, as far as it waits to learn, and none has faulted. */
+static Value meet(Lowering *l, uint32_t word_offset, Value waits, Storages slots) {
+    Builder *b = l->b;
+    report_faults(l);
+    Value goes_on = VARIABLE(NOT(any_in_block(b, has_faulted(l))));
+    if (slots.count)
+        WHEN (is_first_thread(l)) fold_slots_if_last(l, slots);
+    WHEN (slots.count ? boolean(true) : NE(grid_size(l), 1)) {
+        Value is_complete = VARIABLE(boolean(false));
+        WHEN (is_first_thread(l)) {
+            Place word = workspace_place(l, i64(word_offset));
+            Arrival arrival = arrive(l, word);
+            Value now = VARIABLE(arrival.after);
+            WHEN (waits) {
+                LOOP (polls) {
+                    build_break_if(b, OR(has_flipped(b, arrival.before, now), tells_of_fault(b, now)), polls);
+                    SET(now, read_ordered(b, word, I64, ORDER_ACQUIRE));
+                }
+            }
+            SET(is_complete, AND(has_flipped(b, arrival.before, now), NOT(tells_of_fault(b, now))));
+        }
+        SET(goes_on, any_in_block(b, is_complete));
+    }
+    return goes_on;
+}
+
+Value arrives_last(Lowering *l, uint32_t word) { return meet(l, word, boolean(false), (Storages){0}); }
+
+void suspend(Lowering *l, Value is_last, uint32_t next) {
+    Stmt *stmt = build_stmt(l->b, OP_SUSPEND);
+    add_operand(l->b, stmt, is_last);
+    add_operand(l->b, stmt, u32(next));
+}
+
+/* On a resident grid every block folds the partials. Otherwise the last to arrive does, for the next launch. */
+void lower_barrier(Lowering *l, const Settlement *settlement, Site *replacing) {
+    Builder *b = l->b;
+    const Settlement *pending = settlement ? settlement : &(Settlement){0};
+    Value is_resident = plan_input(l->program, "@resident", BOOL);
+    l->barrier_count++;
+    l->has_uncounted_barriers |= b->open != NULL;
+
+    Value goes_on = meet(l, BARRIER_WORD, is_resident, pending->slots);
+    WHEN (goes_on) {
+        EACH (Stmt *, loop, pending->loops) settle_for_block(l, site_of(l, *loop));
+        EACH (Storage *, storage, pending->slots) {
+            const Accumulator *accumulator = (*storage)->accumulator;
+            States total = one_state(l, new_state(l, accumulator->value.monoid));
+            load_states(l, workspace_place(l, accumulator->folded_slots), total);
+            merge_state(l, accumulator->value, total.at[0]);
+        }
+        if (replacing) {
+            clear_states(l, replacing->values);
+            settle_for_block(l, replacing);
+        }
+    }
+    WHEN (is_resident) {
+        exit_if(b, NOT(goes_on));
+        begin_else(b);
+        suspend(l, goes_on, NEXT_LAUNCH);
+    }
+}
+
+void lower_finish(Lowering *l, const Settlement *settlement) {
+    Builder *b = l->b;
+    WHEN (NOT(l->is_alone)) {
+        exit_if(b, NOT(arrives_last(l, BARRIER_WORD)));
+        EACH (Stmt *, loop, settlement->loops) settle_for_first_thread(l, site_of(l, *loop));
+        exit_if(b, NOT(is_first_thread(l)));
+    }
+    SET(l->is_alone, boolean(true));
+    EACH (Storage *, storage, settlement->slots) drain_slots(l, *storage, lowered_accumulator(l, *storage)->value);
+}

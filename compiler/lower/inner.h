@@ -1,0 +1,58 @@
+/* A parallel loop inside another. Each outer iteration is owned by one lane, which hands its inner range, and the
+ * values that the inner body captures, to a team. Who does the work is free; its grouping depends on the range's
+ * length alone. */
+#ifndef RDSL_INNER_H
+#define RDSL_INNER_H
+
+#include "compiler/lower/state.h"
+#include "compiler/lower/tiles.h"
+
+typedef struct Inner {
+    const Stmt *loop;
+    struct Board *board; /* NULL if its ranges are never long */
+    uint32_t job_kind;
+    Storages targets; /* the scalars that it feeds */
+    States models;    /* for each, a state with only the monoid that its partials use */
+    Values captures;
+    Streams *streams;
+    uint32_t items, long_items; /* of a lane in a tile, when teams vary and when they do not */
+    bool is_blocked;            /* a lane's items are neighbours, and lanes are joined in order after each tile */
+    bool is_across;             /* neighbouring outer iterations read neighbouring items, as columns do */
+    LoadMethod method;
+    Exchange exchange;
+} Inner;
+
+/* A range to fold, and what the body captures for it. */
+typedef struct Work {
+    Value begin, length;
+    Values captures;
+} Work;
+
+typedef struct Team {
+    Value member, width; /* u32 */
+} Team;
+
+Inner *analyse_inner(Lowering *l, const Stmt *outer, const Stmt *loop);
+/* The longest range that the owner's warp folds in one pass, without thought of help. */
+uint32_t short_length(const Lowering *l, const Inner *inner);
+
+Work work_of_lane(Lowering *l, Work work, Value lane);
+/* The part of the range that starts `chunk << shift` items in. */
+Work chunk_of(Builder *b, Work work, Value chunk, Value shift);
+/* A job keeps the work of each lane of its warp. */
+uint32_t stored_work_bytes(Work work);
+void store_work(Lowering *l, Place place, Work work);
+Work load_work(Lowering *l, const Inner *inner, Place place, Value lane);
+
+/* Gives new states, which the team's first member holds. A team of varying width takes only short ranges, and one
+ * narrower than the warp only a tile's worth; all of the warp must take part, unless the width is the constant 1. */
+States fold_range(Lowering *l, Inner *inner, Work work, Team team);
+void feed_targets(Lowering *l, const Inner *inner, States partials);
+
+/* The two ways to run the ranges of a warp's lanes. A lane without one has length 0. */
+void run_along(Lowering *l, Inner *inner, Work work);
+void run_across(Lowering *l, Inner *inner, Work work);
+void help_along(Lowering *l, Place job, Value task, void *inner);
+void help_across(Lowering *l, Place job, Value task, void *inner);
+
+#endif

@@ -1,0 +1,35 @@
+/* What a lowered kernel needs of whoever launches it. The module's description is written from this. */
+#ifndef RDSL_LAUNCH_H
+#define RDSL_LAUNCH_H
+
+#include "compiler/ir/ir.h"
+
+/* Offsets in the status record; see rdsl-module(5). */
+enum {
+    STATUS_FAULT = 0,
+    STATUS_NEXT = 4,
+    STATUS_EXCHANGE = 8,
+    STATUS_WORDS = 64,
+    STATUS_WORD_COUNT = 24,
+};
+enum { NEXT_LAUNCH = 1, NEXT_EXCHANGE = 2 };
+enum { HOST_FOLD_STEP = -1 };
+
+typedef struct FaultSite {
+    Span span;
+    const char *message;
+    Value known[2]; /* those of the message's two numbers that are planned */
+} FaultSite;
+
+typedef struct Launch {
+    uint32_t block_size;
+    uint32_t least_blocks;         /* that a multiprocessor should hold; limits the registers */
+    Value workspace, status, step; /* arguments */
+    Value grid, shared_bytes, zeroed_bytes, workspace_bytes, launches; /* planned */
+    bool has_barriers;
+    LIST(FaultSite) faults;
+    Storages host_folds;
+    Storages locals;
+} Launch;
+
+#endif

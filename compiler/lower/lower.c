@@ -1,0 +1,226 @@
+/* Drives the lowering of a kernel, and sends each statement to the part that knows it. */
+#include "compiler/ir/passes.h"
+#include "compiler/lower/accumulators.h"
+#include "compiler/lower/bins.h"
+#include "compiler/lower/collectives.h"
+#include "compiler/lower/elements.h"
+#include "compiler/lower/faults.h"
+#include "compiler/lower/grid.h"
+#include "compiler/lower/loops.h"
+#include "compiler/lower/memory.h"
+#include "compiler/lower/nest.h"
+#include "compiler/lower/resume.h"
+
+Value grid_size(Lowering *l) { return plan_input(l->program, "@grid", I64); }
+
+Value is_first_thread(Lowering *l) {
+    Builder *b = l->b;
+    return EQ(thread_idx(b), 0);
+}
+
+Value is_leader(Lowering *l) {
+    Builder *b = l->b;
+    return OR(l->is_alone, EQ(OR(thread_idx(b), block_idx(b)), 0));
+}
+
+Value new_grid_variable(Lowering *l, Value initial) {
+    Builder entry = new_builder(l->program, &l->entry);
+    Value variable = build_variable(&entry, initial);
+    PUSH(l->unit, l->kept.grid_registers, variable);
+    return variable;
+}
+
+void lower_block(Lowering *l, Block block) { copy_block(&l->copier, block); }
+Value lowered(const Lowering *l, Value value) { return copied_value(&l->copier, value); }
+
+Values lowered_operands(const Lowering *l, const Stmt *stmt, uint32_t first) {
+    return copied_values(&l->copier, values_slice(stmt->operands, first, stmt->operands.count - first));
+}
+
+/* Whatever the function says, only the calling thread runs it. */
+static void make_private(Stmt *stmt, void *context) {
+    (void)context;
+    stmt->is_once = false;
+    if (stmt->op == OP_DECLARE) stmt->storage->is_thread_own = true;
+    if (stmt->op == OP_ACCUMULATE && !stmt->results.count) stmt->op = OP_FEED;
+}
+
+Values lower_call(Lowering *l, const Function *function, Values arguments, Storages arrays) {
+    Block inlined = {0};
+    Builder inliner = new_builder(l->program, &inlined);
+    Values fixed = {0};
+    EACH (Value, argument, arguments) PUSH(l->unit, fixed, build_snapshot(l->b, *argument));
+    inliner.span = l->b->span;
+    Values results = build_call(&inliner, function, fixed, arrays);
+    walk(inlined, make_private, NULL);
+    Kernel context = {.settings = *l->settings};
+    context.settings.bounds_checks &= arrays.count == 0; /* only the prelude's are given arrays */
+    check_bounds(l->program, &context, &inlined);
+
+    bool was_in_reducer = l->is_in_reducer;
+    l->is_in_reducer = true;
+    lower_block(l, inlined);
+    l->is_in_reducer = was_in_reducer;
+    return copied_values(&l->copier, results);
+}
+
+/* ---- Statements ---- */
+
+static Value position(Lowering *l, Op op) {
+    Builder *b = l->b;
+    switch (op) {
+    case OP_THREAD_IDX: return AS(I64, thread_idx(b));
+    case OP_BLOCK_IDX: return AS(I64, block_idx(b));
+    case OP_BLOCK_SIZE: return i64(l->block_size);
+    case OP_GRID_SIZE: return grid_size(l);
+    default: return plan_input(l->program, op == OP_PROCESS_IDX ? "@process_idx" : "@process_count", I64);
+    }
+}
+
+static bool uses_shared_array(const Stmt *stmt, const void *context) {
+    (void)context;
+    return is_access(stmt) && stmt->storage->kind == STORAGE_SHARED;
+}
+
+static void lower_outermost_loop(Lowering *l, const Stmt *loop) {
+    bool shares_with_block = any_stmt(loop->body, uses_shared_array, NULL);
+    if (shares_with_block) sync_block(l->b);
+    l->outermost_loop = loop;
+    if (loop->op == OP_RUNS) lower_runs(l, loop);
+    else if (has_parallel_loop(loop->body)) lower_nested_loop(l, loop);
+    else lower_flat_loop(l, loop);
+    l->outermost_loop = NULL;
+    if (shares_with_block) sync_block(l->b);
+}
+
+/* A branch that is known not to be taken is left out before it can claim any room. */
+static bool lower_known_if(Lowering *l, const Stmt *stmt) {
+    Value condition = lowered(l, stmt->operands.at[0]);
+    if (is_constant(condition)) lower_block(l, condition.bits ? stmt->body : stmt->otherwise);
+    return is_constant(condition);
+}
+
+static bool lower_stmt(void *context, const Stmt *stmt) {
+    Lowering *l = context;
+    bool is_accumulator = stmt->storage && stmt->storage->reducer;
+    switch (stmt->op) {
+    case OP_THREAD_IDX:
+    case OP_BLOCK_IDX:
+    case OP_BLOCK_SIZE:
+    case OP_GRID_SIZE:
+    case OP_PROCESS_IDX:
+    case OP_PROCESS_COUNT: bind_value(&l->copier, stmt->results.at[0], position(l, stmt->op)); break;
+    case OP_IF: return lower_known_if(l, stmt);
+    case OP_BREAK: return lower_masked_break(l, stmt);
+    case OP_LOOP:
+    case OP_FOR: lower_sequential_loop(l, stmt); break;
+    case OP_FORALL:
+    case OP_RUNS: lower_outermost_loop(l, stmt); break;
+    case OP_DECLARE: (is_accumulator ? lower_accumulator_stmt : lower_declaration)(l, stmt); break;
+    case OP_LOAD: (is_accumulator ? lower_accumulator_stmt : lower_load)(l, stmt); break;
+    case OP_STORE: (is_accumulator ? lower_accumulator_stmt : lower_store)(l, stmt); break;
+    case OP_FEED:
+    case OP_ACCUMULATE: lower_accumulator_stmt(l, stmt); break;
+    case OP_CHECK: lower_check(l, stmt); break;
+    case OP_WARP_REDUCE:
+    case OP_BLOCK_REDUCE:
+    case OP_GRID_REDUCE:
+    case OP_REDUCE_AND_BROADCAST: lower_collective(l, stmt); break;
+    case OP_SYNC_BLOCK: sync_block(l->b); break;
+    case OP_SYNC_GRID:
+    case OP_BARRIER: lower_barrier(l, stmt->settlement, NULL); break;
+    case OP_FINISH: lower_finish(l, stmt->settlement); break;
+    case OP_ALL_REDUCE: lower_all_reduce(l, stmt); break;
+    case OP_GATHER: lower_gather(l, stmt); break;
+    default: return false;
+    }
+    return true;
+}
+
+/* ---- The launch ---- */
+
+typedef struct Survey {
+    Unit *unit;
+    uint32_t nested_loops;
+    bool has_barriers, has_exact_sum, has_bins;
+} Survey;
+
+static void survey_stmt(Stmt *stmt, void *context) {
+    Survey *survey = context;
+    Op op = stmt->op;
+    survey->nested_loops += op == OP_RUNS || (op == OP_FORALL && has_parallel_loop(stmt->body));
+    survey->has_barriers |= op == OP_BARRIER || op == OP_SYNC_GRID || op == OP_REDUCE_AND_BROADCAST || op == OP_RUNS;
+    survey->has_exact_sum |= op == OP_FEED && stmt->storage->reducer->kind == REDUCER_EXACT_SUM;
+    survey->has_bins |= op == OP_FORALL && binned_arrays(survey->unit, stmt).count;
+}
+
+/* Large blocks have fewer tables of bins to empty; small ones leave more registers, and more shared memory. */
+static uint32_t choose_block_size(const Kernel *kernel, const Survey *survey) {
+    if (kernel->settings.block_size) return kernel->settings.block_size;
+    if (kernel->is_thread_level || survey->nested_loops || survey->has_exact_sum) return 256;
+    return survey->has_bins ? 1024 : 512;
+}
+
+/* Blocks that do not fit at once run in rounds, and the last round should be as full as the first. */
+static Value choose_grid(Lowering *l) {
+    Builder *b = l->b;
+    Value capacity = plan_input(l->program, "@capacity", I64), wanted = l->wanted_blocks;
+    if (l->kernel->threads.type != VOID) return ADD(DIV(SUB(MAX(l->kernel->threads, 1), 1), l->block_size), 1);
+    if (wanted.type == VOID) return l->kernel->is_thread_level ? capacity : i64(1);
+    wanted = MAX(wanted, 1);
+    return CEIL_DIV(wanted, CEIL_DIV(wanted, capacity));
+}
+
+static Value count_launches(Lowering *l) {
+    Builder *b = l->b;
+    Value stretches = i64(l->has_uncounted_barriers ? 0 : l->barrier_count + 1);
+    Value count = l->barrier_count ? SELECT(plan_input(l->program, "@resident", BOOL), i64(1), stretches) : i64(1);
+    return SELECT(l->is_sliced, i64(0), count);
+}
+
+static void lower_body(Lowering *l) {
+    begin_memory(l);
+    begin_faults(l);
+    l->is_alone = new_grid_variable(l, boolean(false));
+    lower_host_fold(l);
+    /* A launch that faulted may have left a board half used. */
+    if (l->nested_loop_count && l->faults.are_possible) exit_if(l->b, any_in_block(l->b, is_fault_reported(l)));
+    lower_block(l, l->kernel->body);
+    lower_device_fold(l);
+    report_faults(l);
+    end_faults(l);
+}
+
+void lower_kernel(Program *program, Kernel *kernel) {
+    Survey survey = {.unit = program->unit};
+    walk(kernel->body, survey_stmt, &survey);
+    Launch *launch = NEW(program->unit, Launch);
+    *launch = (Launch){.block_size = choose_block_size(kernel, &survey),
+                       .workspace = new_register(program, I64, REGISTER_TEMPORARY, "workspace"),
+                       .status = new_register(program, I64, REGISTER_TEMPORARY, "status"),
+                       .step = new_register(program, I64, REGISTER_TEMPORARY, "step"),
+                       .has_barriers = survey.has_barriers};
+    launch->least_blocks = smaller(1024 / align_up(launch->block_size, WARP_SIZE), 16);
+
+    Block body = {0}, whole = {0};
+    Builder builder = new_builder(program, &body);
+    Lowering *l = &(Lowering){.program = program, .unit = program->unit, .kernel = kernel, .settings = &kernel->settings, .launch = launch,
+                              .block_size = launch->block_size, .b = &builder, .copier = new_copier(&builder),
+                              .is_sliced = boolean(false), .nested_loop_count = survey.nested_loops};
+    l->copier.rewrite = lower_stmt;
+    l->copier.context = l;
+    lower_body(l);
+    launch->grid = choose_grid(l);
+    launch->launches = count_launches(l);
+
+    block_extend(&l->entry, body);
+    builder.block = &whole;
+    if (has_op(l->entry, OP_SUSPEND)) {
+        eliminate_dead_code(program, &l->entry);
+        add_resume_points(l, &l->entry);
+    }
+    block_extend(&whole, l->entry);
+    end_memory(l);
+    kernel->body = whole;
+    kernel->launch = launch;
+}

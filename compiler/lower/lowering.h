@@ -1,0 +1,82 @@
+/* The state that all parts of the lowering share. The lowering is one copy of the kernel's body, in which each
+ * construct is replaced by the machine's instructions. */
+#ifndef RDSL_LOWERING_H
+#define RDSL_LOWERING_H
+
+#include "compiler/ir/copier.h"
+#include "compiler/lower/launch.h"
+#include "compiler/lower/machine.h"
+
+typedef struct LimbArray {
+    Storage *storage;
+    const Block *user; /* it is free again outside this block */
+} LimbArray;
+
+typedef struct Memory {
+    Value zeroed_bytes, plain_bytes; /* of the workspace, so far */
+    Value plain_start;
+    Storages shared;
+    Storage *mailbox, *scratch, *loop_room, *dynamic;
+    uint32_t loop_room_used;
+    Value dynamic_bytes;
+    LIST(LimbArray) limb_arrays;
+} Memory;
+
+typedef struct Faults {
+    bool are_possible;
+    Value site, detail; /* the thread's first fault; site 0 is none */
+    Stmts reports;      /* IFs whose bodies wait until all sites are known */
+} Faults;
+
+/* What a suspended kernel must find again, besides its live registers. */
+typedef struct Kept {
+    Values grid_registers; /* right only in the last block to arrive */
+    Storages grid_arrays, thread_arrays, block_arrays;
+} Kept;
+
+typedef struct Lowering {
+    Program *program;
+    Unit *unit;
+    Kernel *kernel;
+    const Settings *settings;
+    Launch *launch;
+    uint32_t block_size;
+
+    Builder *b;
+    Copier copier;
+    Block entry; /* sets up the grid's variables; goes before all else */
+
+    Memory memory;
+    Faults faults;
+    Kept kept;
+    LIST(struct Monoid *) monoids;
+    LIST(struct Site *) sites;
+    Storages slot_outputs; /* accumulators with a `host_fold` */
+
+    Value wanted_blocks; /* planned: the most that any loop can use */
+    Value is_sliced;     /* planned: whether the kernel may end a launch even on a resident grid */
+    Value is_alone;      /* a variable: whether only the thread that runs the tail is left */
+    uint32_t barrier_count, exchange_count, nested_loop_count;
+    bool has_uncounted_barriers;
+
+    /* Where the copy stands. */
+    const Stmt *outermost_loop;
+    struct Streams *streams;
+    struct Nest *nest;
+    bool is_in_reducer;
+} Lowering;
+
+Value grid_size(Lowering *l);
+Value is_first_thread(Lowering *l);
+/* The one thread that does what happens once for the grid. */
+Value is_leader(Lowering *l);
+/* A variable that is the same in all threads, and is set when the kernel starts. */
+Value new_grid_variable(Lowering *l, Value initial);
+
+void lower_block(Lowering *l, Block block);
+Value lowered(const Lowering *l, Value value);
+Values lowered_operands(const Lowering *l, const Stmt *stmt, uint32_t first);
+/* Inlines and lowers a user's reducer, or a function of the prelude. */
+Values lower_call(Lowering *l, const Function *function, Values arguments, Storages arrays);
+
+#endif

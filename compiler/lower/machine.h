@@ -1,0 +1,75 @@
+/* Builds the machine's instructions: positions, memory, and what threads do together. */
+#ifndef RDSL_MACHINE_H
+#define RDSL_MACHINE_H
+
+#include "compiler/ir/notation.h"
+
+enum { WARP_SIZE = 32 };
+
+/* Each call reads the register anew, so that no position has to outlive a launch. All are u32. */
+Value thread_idx(Builder *b);
+Value block_idx(Builder *b);
+Value lane_idx(Builder *b);
+Value warp_idx(Builder *b);
+
+typedef struct Place {
+    Space space;
+    Value address; /* an i64 in global memory, otherwise a u32 */
+    int32_t offset;
+} Place;
+
+Place global_place(Value address);
+Place place_of_symbol(Builder *b, Space space, Storage *storage);
+Place offset_place(Place place, uint32_t bytes);
+/* `index * size` bytes further. The index has any integer type. */
+Place indexed_place(Builder *b, Place place, Value index, uint32_t size);
+Value place_address(Builder *b, Place place);
+
+/* The statement, for the caller to add one result or several. */
+Stmt *build_read(Builder *b, Place place, Scalar memory_type);
+Stmt *build_write(Builder *b, Place place, Scalar memory_type);
+Value read_memory(Builder *b, Place place, Scalar memory_type);
+void write_memory(Builder *b, Place place, Value value);
+Value read_ordered(Builder *b, Place place, Scalar type, Order order);
+void write_ordered(Builder *b, Place place, Value value, Order order);
+/* `operation` is add, min, max, and, or, xor or exch. Gives the old value. */
+Value atomic(Builder *b, const char *operation, Place place, Value value, Order order);
+Value compare_and_swap(Builder *b, Place place, Value expected, Value wanted, Order order);
+/* Shared memory has no 64-bit add but a hidden loop, so this adds an i64's halves apart. It gives the multiple of
+ * 2^64 that wrapping around lost. */
+Value add_by_halves(Builder *b, Place place, Value amount);
+void fence(Builder *b, const char *scope);
+void prefetch(Builder *b, Place place);
+
+void sync_block(Builder *b);
+Value any_in_block(Builder *b, Value condition);
+void sleep_briefly(Builder *b);
+void exit_if(Builder *b, Value condition);
+
+/* The lanes of a warp that work together: the first `count`. */
+typedef struct Warp {
+    Value mask, count; /* u32; constant unless the block's warps differ */
+    uint32_t most;
+} Warp;
+
+Warp warp_of_lanes(uint32_t count);
+/* The running thread's warp in a block of this size. */
+Warp own_warp(Builder *b, uint32_t block_size);
+
+void sync_warp(Builder *b, Warp warp);
+Value any_in_warp(Builder *b, Warp warp, Value condition);
+Value ballot(Builder *b, Warp warp, Value condition);
+/* `mode` is idx, up, down or bfly. The value has any type. */
+Value shuffle(Builder *b, Warp warp, const char *mode, Value value, Value lane);
+Value value_in_lane(Builder *b, Warp warp, Value value, Value lane);
+/* The sum over this lane and those before it. */
+Value warp_prefix_sum(Builder *b, Warp warp, Value value);
+/* OP_ADD or OP_MAX of a u32, in every lane of a warp of 2^k lanes. */
+Value warp_total(Builder *b, Warp warp, Op op, Value value);
+
+Value count_ones(Builder *b, Value mask);
+Value lowest_one(Builder *b, Value mask);
+/* The u32 k of the least 2^k >= x, for x >= 1. */
+Value ceil_log2(Builder *b, Value x);
+
+#endif

@@ -1,0 +1,167 @@
+#include "compiler/lower/memory.h"
+
+enum { SHARED_ALIGNMENT = 16, MAX_STATIC_BYTES = 1 << 24 };
+
+static Storage *new_region(Lowering *l, const char *name) {
+    Storage *region = new_storage(l->program, STORAGE_SHARED, name, scalar_type(U8));
+    PUSH(l->unit, l->memory.shared, region);
+    return region;
+}
+
+void begin_memory(Lowering *l) {
+    Memory *memory = &l->memory;
+    memory->zeroed_bytes = i64(HEADER_BYTES);
+    memory->plain_bytes = memory->dynamic_bytes = i64(0);
+    memory->plain_start = new_register(l->program, I64, REGISTER_PLANNED, NULL);
+    memory->mailbox = new_region(l, "mailbox");
+    memory->scratch = new_region(l, "scratch");
+    memory->loop_room = new_region(l, "loop room");
+    memory->dynamic = new_storage(l->program, STORAGE_SHARED, "dynamic", scalar_type(U8));
+}
+
+void end_memory(Lowering *l) {
+    Builder *b = l->b;
+    Memory *memory = &l->memory;
+    uint32_t offset = 0;
+    EACH (Storage *, region, memory->shared) {
+        (*region)->address = u32(offset);
+        offset += align_up((*region)->bytes, SHARED_ALIGNMENT);
+        if (offset > MAX_STATIC_BYTES) unit_fail(l->unit, l->kernel->span, "the kernel's shared arrays are too large for any GPU");
+    }
+    memory->dynamic->address = u32(offset);
+    l->launch->shared_bytes = ADD(memory->dynamic_bytes, offset);
+    l->launch->zeroed_bytes = memory->zeroed_bytes;
+    l->launch->workspace_bytes = ADD(memory->zeroed_bytes, memory->plain_bytes);
+
+    /* Offsets were built on this before the zeroed part had its final size. */
+    Block nowhere = {0};
+    Builder planner = new_builder(l->program, &nowhere);
+    Stmt *start = memory->plain_start.reg->definition = build_stmt(&planner, OP_ADD);
+    add_operand(b, start, memory->zeroed_bytes);
+    add_operand(b, start, i64(0));
+}
+
+static Value rounded_up(Builder *b, Value bytes, int64_t alignment) { return AND(ADD(bytes, alignment - 1), -alignment); }
+
+static Value take(Builder *b, Value *used, Value bytes, int64_t alignment) {
+    Value offset = *used;
+    *used = MUL_SATURATED(ADD(offset, rounded_up(b, bytes, alignment)), 1);
+    return offset;
+}
+
+Value reserve_workspace(Lowering *l, Value bytes) {
+    Builder *b = l->b;
+    return ADD(l->memory.plain_start, take(b, &l->memory.plain_bytes, bytes, LINE_BYTES));
+}
+
+Value reserve_zeroed(Lowering *l, Value bytes) { return take(l->b, &l->memory.zeroed_bytes, bytes, LINE_BYTES); }
+
+Place workspace_place(Lowering *l, Value offset) { return indexed_place(l->b, global_place(l->launch->workspace), offset, 1); }
+
+static Place region_place(Lowering *l, Storage *region, uint32_t bytes) {
+    region->bytes = larger(region->bytes, bytes);
+    return place_of_symbol(l->b, SPACE_SHARED, region);
+}
+
+Place scratch_place(Lowering *l, uint32_t bytes) { return region_place(l, l->memory.scratch, bytes); }
+Place mailbox_place(Lowering *l, uint32_t bytes) { return region_place(l, l->memory.mailbox, bytes); }
+
+uint32_t reserve_loop_room(Lowering *l, uint32_t bytes) {
+    uint32_t offset = l->memory.loop_room_used;
+    l->memory.loop_room_used += align_up(bytes, SHARED_ALIGNMENT);
+    l->memory.loop_room->bytes = larger(l->memory.loop_room->bytes, l->memory.loop_room_used);
+    return offset;
+}
+
+Place loop_room_place(Lowering *l, uint32_t offset) { return offset_place(region_place(l, l->memory.loop_room, 0), offset); }
+
+void release_loop_room(Lowering *l) {
+    if (l->memory.loop_room_used) sync_block(l->b);
+    l->memory.loop_room_used = 0;
+}
+
+static void add_shared_bytes(Stmt *stmt, void *total) {
+    const Storage *storage = stmt->storage;
+    if (stmt->op != OP_DECLARE || storage->kind != STORAGE_SHARED) return;
+    double bytes = storage->element->size;
+    for (uint32_t d = 0; d < storage->rank; d++) bytes *= storage->is_dynamic ? 1024 : (double)storage->dimensions[d].bits;
+    *(double *)total += bytes;
+}
+
+uint32_t shared_budget(const Lowering *l) {
+    double used = l->memory.loop_room_used, budget = l->program->arch >= 80 ? 65 << 10 : 33 << 10;
+    walk(l->kernel->body, add_shared_bytes, &used);
+    return used < budget ? (uint32_t)(budget - used) : 0;
+}
+
+Value element_count(Builder *b, const Storage *storage) {
+    Value count = storage->rank ? storage->dimensions[0] : i64(1);
+    for (uint32_t d = 1; d < storage->rank; d++) count = MUL_SATURATED(count, storage->dimensions[d]);
+    return count;
+}
+
+Value largest_array(Lowering *l) {
+    Builder *b = l->b;
+    Value largest = i64(1);
+    EACH (Parameter, parameter, l->kernel->parameters)
+        if (parameter->storage) largest = MAX(largest, element_count(b, parameter->storage));
+    return largest;
+}
+
+void require(Lowering *l, Value condition, const char *message, Value first, Value second) {
+    Builder host = new_builder(l->program, &l->kernel->requirements);
+    build_check(&host, condition, message, first, second);
+}
+
+static void place_global(Lowering *l, Storage *storage, Value bytes) {
+    Builder *b = l->b;
+    const char *message = unit_format(l->unit, "'%s' would have the negative length {0}", storage->name);
+    for (uint32_t d = 0; d < storage->rank; d++)
+        require(l, GE(storage->dimensions[d], 0), message, storage->dimensions[d], (Value){0});
+    storage->address = reserve_workspace(l, bytes);
+}
+
+static void place_fixed(Lowering *l, Storage *storage, Value bytes) {
+    if (bytes.bits > MAX_STATIC_BYTES) unit_fail(l->unit, storage->span, "'%s' is too large for any GPU", storage->name);
+    storage->bytes = align_up(larger((uint32_t)bytes.bits, 1), SHARED_ALIGNMENT);
+    storage->address = u32(0);
+    if (storage->kind == STORAGE_LOCAL) {
+        PUSH(l->unit, l->launch->locals, storage);
+        if (!l->outermost_loop && !l->is_in_reducer)
+            PUSH(l->unit, *(l->kernel->is_thread_level ? &l->kept.thread_arrays : &l->kept.grid_arrays), storage);
+    } else {
+        PUSH(l->unit, l->memory.shared, storage);
+        PUSH(l->unit, l->kept.block_arrays, storage);
+    }
+}
+
+Place storage_place(Lowering *l, Storage *storage, uint32_t size) {
+    Builder *b = l->b;
+    if (storage->address.type == VOID) {
+        Value bytes = MUL_SATURATED(element_count(b, storage), size);
+        if (is_constant(element_count(b, storage)) && storage->kind != STORAGE_GLOBAL) place_fixed(l, storage, bytes);
+        else if (storage->is_dynamic) storage->address = take(b, &l->memory.dynamic_bytes, bytes, SHARED_ALIGNMENT);
+        else place_global(l, storage, bytes);
+    }
+    if (storage->kind == STORAGE_GLOBAL) return workspace_place(l, storage->address);
+    if (storage->kind == STORAGE_LOCAL) return place_of_symbol(b, SPACE_LOCAL, storage);
+    if (storage->kind != STORAGE_SHARED) return global_place(storage->address);
+    if (!storage->is_dynamic) return place_of_symbol(b, SPACE_SHARED, storage);
+    return indexed_place(b, place_of_symbol(b, SPACE_SHARED, l->memory.dynamic), storage->address, 1);
+}
+
+Storage *borrow_limbs(Lowering *l, uint32_t count, const Block *user) {
+    EACH (LimbArray, array, l->memory.limb_arrays) {
+        if (!user || array->storage->bytes != 8 * count || is_within(l->b, array->user)) continue;
+        array->user = user;
+        return array->storage;
+    }
+    Storage *storage = new_storage(l->program, STORAGE_LOCAL, "limbs", scalar_type(I64));
+    storage->rank = 1;
+    storage->dimensions[0] = i64(count);
+    storage->bytes = 8 * count;
+    storage->address = u32(0);
+    PUSH(l->unit, l->launch->locals, storage);
+    if (user) PUSH(l->unit, l->memory.limb_arrays, ((LimbArray){storage, user}));
+    return storage;
+}

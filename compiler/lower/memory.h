@@ -1,0 +1,44 @@
+/* Hands out room in the workspace, in shared memory and in local memory. */
+#ifndef RDSL_MEMORY_H
+#define RDSL_MEMORY_H
+
+#include "compiler/lower/lowering.h"
+
+/* Words that many blocks hammer get a cache line each. */
+enum { LINE_BYTES = 128 };
+
+/* The start of the zeroed workspace. Both words count in their upper half; see grid.c. */
+enum { BARRIER_WORD = 0, TICKET_WORD = LINE_BYTES, HEADER_BYTES = 2 * LINE_BYTES };
+enum { FAULT_BIT = 1 };
+
+void begin_memory(Lowering *l);
+/* Fixes the layout, and states the sizes in the launch. */
+void end_memory(Lowering *l);
+
+/* Each gives a planned offset. The zeroed kind must be left as it was found, and its size is free of the sizes. */
+Value reserve_workspace(Lowering *l, Value bytes);
+Value reserve_zeroed(Lowering *l, Value bytes);
+Place workspace_place(Lowering *l, Value offset);
+
+/* Room for a collective's steps. It may be written at once, so each use ends with a barrier. */
+Place scratch_place(Lowering *l, uint32_t bytes);
+/* Room for a result that the block reads after its last barrier. Each use has a barrier before it writes. */
+Place mailbox_place(Lowering *l, uint32_t bytes);
+/* Shared memory until the outermost loop ends: an offset for `loop_room_place`. */
+uint32_t reserve_loop_room(Lowering *l, uint32_t bytes);
+Place loop_room_place(Lowering *l, uint32_t offset);
+void release_loop_room(Lowering *l);
+/* The most that one optional use should take of shared memory. */
+uint32_t shared_budget(const Lowering *l);
+
+Value element_count(Builder *b, const Storage *storage);
+/* The elements of the kernel's largest array: a guess at the work of loops whose lengths are data. */
+Value largest_array(Lowering *l);
+/* Where storage begins whose elements take `size` bytes. Room is found on first use. */
+Place storage_place(Lowering *l, Storage *storage, uint32_t size);
+void require(Lowering *l, Value condition, const char *message, Value first, Value second);
+
+/* A local array of i64s that lasts while the builder stays within `user`, or for good if that is NULL. */
+Storage *borrow_limbs(Lowering *l, uint32_t count, const Block *user);
+
+#endif

@@ -1,0 +1,116 @@
+#include "compiler/lower/nest.h"
+
+#include "compiler/lower/accumulators.h"
+#include "compiler/lower/board.h"
+#include "compiler/lower/collector.h"
+#include "compiler/lower/loops.h"
+#include "compiler/lower/memory.h"
+
+/* A body that reads its rows more than once should find them in the L1 cache. */
+enum { CACHED_ITEMS = 512 };
+
+/* For choosing the grid: about what a warp should have to do. */
+enum { WARP_ITEMS = 1024 };
+
+static void note_stmt(Stmt *stmt, void *context) {
+    Lowering *l = context;
+    Nest *nest = l->nest;
+    if (stmt->op == OP_FORALL) PUSH(l->unit, nest->inners, analyse_inner(l, nest->loop, stmt));
+    nest->has_stores |= stmt->op == OP_STORE && stmt->storage->kind != STORAGE_LOCAL;
+}
+
+/* No value if the length is data. */
+static Value planned_length(Builder *b, const Stmt *loop) {
+    Value begin = loop->operands.at[0], end = loop->operands.at[1];
+    return is_planned(begin) && is_planned(end) ? range_length(b, begin, end) : (Value){0};
+}
+
+static void plan_help(Lowering *l, Nest *nest, Sweep *sweep) {
+    Builder *b = l->b;
+    Value is_needed = boolean(false), items = largest_array(l);
+    uint32_t record = 0;
+    EACH (Inner *, inner, nest->inners) {
+        Value length = planned_length(b, (*inner)->loop);
+        is_needed = OR(is_needed, length.type == VOID ? boolean(true) : GT(length, short_length(l, *inner)));
+        if (length.type != VOID && is_planned(sweep->count)) items = MAX(items, MUL_SATURATED(length, sweep->count));
+        record = larger(record, record_size((*inner)->models));
+    }
+    want_blocks(l, MIN(CEIL_DIV(items, (int64_t)WARP_ITEMS * team_warp_count(l)), most_shares(l, nest->loop)));
+    if (is_false(is_needed)) return;
+    sweep->board = new_board(l, is_needed, record / 2 + 8);
+    EACH (Inner *, inner, nest->inners) {
+        Value length = planned_length(b, (*inner)->loop);
+        if (is_constant(length) && length.bits <= short_length(l, *inner)) continue;
+        (*inner)->board = sweep->board;
+        (*inner)->job_kind = add_job_kind(l, sweep->board, (*inner)->is_across ? help_across : help_along, *inner);
+    }
+}
+
+/* With few iterations a warp owns fewer, so that more warps have one. */
+static Value count_owners(Lowering *l, const Nest *nest, Value count) {
+    Builder *b = l->b;
+    uint32_t lanes = team_warp(l).most;
+    Value owners = MIN(CEIL_DIV(count, (int64_t)most_shares(l, nest->loop) * team_warp_count(l)), lanes);
+    EACH (Inner *, inner, nest->inners) {
+        if ((*inner)->is_across) return i64(lanes);
+        Value length = planned_length(b, (*inner)->loop);
+        if (nest->inners.count > 1 && length.type != VOID) owners = MIN(owners, DIV(i64(CACHED_ITEMS), MAX(length, 1)));
+    }
+    return MAX(owners, 1);
+}
+
+Nest *plan_nest(Lowering *l, Sweep *sweep) {
+    Nest *nest = l->nest = NEW(l->unit, Nest);
+    nest->loop = sweep->loop;
+    walk(nest->loop->body, note_stmt, l);
+    l->nest = NULL;
+    plan_help(l, nest, sweep);
+    sweep->owners = count_owners(l, nest, sweep->count);
+    return nest;
+}
+
+Value owns_iteration(Lowering *l, const Sweep *sweep, Value start) {
+    Builder *b = l->b;
+    Value position = ADD(start, AS(I64, lane_idx(b)));
+    Value is_in_slice = AND(LT(position, sweep->to), is_constant(sweep->from) ? boolean(true) : GE(position, sweep->from));
+    return AND(LT(lane_idx(b), AS(U32, sweep->owners)), is_in_slice);
+}
+
+void lower_inner_loop(Lowering *l, const Stmt *loop, Value is_active) {
+    Builder *b = l->b;
+    Nest *nest = l->nest;
+    Inner **inner = nest->inners.at;
+    while ((*inner)->loop != loop) inner++;
+    Value begin = lowered(l, loop->operands.at[0]), length = range_length(b, begin, lowered(l, loop->operands.at[1]));
+    Work work = {begin, SELECT(is_active, length, i64(0)), copied_values(&l->copier, (*inner)->captures)};
+
+    /* Other lanes see what the owner stored before the loop, and the owner what they stored in it. */
+    l->nest = NULL;
+    if (nest->has_stores) sync_warp(b, team_warp(l));
+    ((*inner)->is_across ? run_across : run_along)(l, *inner, work);
+    if (nest->has_stores) sync_warp(b, team_warp(l));
+    l->nest = nest;
+}
+
+typedef struct Nested {
+    Nest *nest;
+    Value begin;
+} Nested;
+
+static void visit_iterations(Lowering *l, const Sweep *sweep, Value start) {
+    Builder *b = l->b;
+    const Nested *nested = sweep->context;
+    bind_value(&l->copier, sweep->loop->results.at[0], ADD(ADD(nested->begin, start), AS(I64, lane_idx(b))));
+    lower_masked_body(l, nested->nest, owns_iteration(l, sweep, start));
+}
+
+void lower_nested_loop(Lowering *l, const Stmt *loop) {
+    Nested nested = {.begin = lowered(l, loop->operands.at[0])};
+    Sweep sweep = {.loop = loop,
+                   .count = range_length(l->b, nested.begin, lowered(l, loop->operands.at[1])),
+                   .is_contiguous = keeps_order(fed_scalars(l->unit, loop)),
+                   .visit = visit_iterations,
+                   .context = &nested};
+    nested.nest = plan_nest(l, &sweep);
+    run_sweep(l, &sweep);
+}

@@ -1,0 +1,36 @@
+/* A loop with parallel loops inside. A warp takes up to 32 of its iterations, one for each lane. */
+#ifndef RDSL_NEST_H
+#define RDSL_NEST_H
+
+#include "compiler/lower/inner.h"
+#include "compiler/lower/sweep.h"
+
+typedef struct Label {
+    const Stmt *stmt;
+    uint32_t number;
+    const struct Label *outer;
+} Label;
+
+typedef struct Nest {
+    const Stmt *loop;
+    LIST(Inner *) inners;
+    bool has_stores;
+
+    /* All lanes must reach every inner loop, so control around one is by masks: see masks.c. */
+    Value parked;
+    const Label *labels;
+    uint32_t label_count;
+    Stmt *run; /* the SCOPE around the plain statements being built */
+} Nest;
+
+/* Fills in the sweep's `owners` and `board`, for its `count`. */
+Nest *plan_nest(Lowering *l, Sweep *sweep);
+/* Gives whether this lane owns the iteration `start + lane`. */
+Value owns_iteration(Lowering *l, const Sweep *sweep, Value start);
+/* Builds the loop's body, whose results are bound, for the lanes where `is_owner` holds. */
+void lower_masked_body(Lowering *l, Nest *nest, Value is_owner);
+void lower_inner_loop(Lowering *l, const Stmt *loop, Value is_active);
+/* Gives false if the BREAK stays within plain statements. */
+bool lower_masked_break(Lowering *l, const Stmt *stmt);
+
+#endif

@@ -1,0 +1,158 @@
+#include "compiler/lower/run_ends.h"
+
+#include "compiler/lower/grid.h"
+#include "compiler/lower/memory.h"
+#include "compiler/lower/sweep.h"
+#include "compiler/lower/tiles.h"
+
+typedef struct Marker {
+    const Stmt *runs;
+    const RunEnds *ends;
+    Streams *keys;
+    uint32_t items; /* of a lane in a tile: 8, 16 or 32, so that its bits are a whole number of bytes */
+    LoadMethod method;
+    Exchange exchange;
+} Marker;
+
+static Place count_place(Lowering *l, const RunEnds *ends, Value stretch) {
+    return indexed_place(l->b, workspace_place(l, ends->runs_before), stretch, 8);
+}
+
+Value runs_before_stretch(Lowering *l, const RunEnds *ends, Value stretch) { return read_memory(l->b, count_place(l, ends, stretch), I64); }
+
+Value word_of_ends(Lowering *l, const RunEnds *ends, Value word) {
+    return read_memory(l->b, indexed_place(l->b, workspace_place(l, ends->bits), word, 4), U32);
+}
+
+static Value are_same(Lowering *l, const Marker *m, Values key, Values next) {
+    Values arguments = {0};
+    EACH (Value, leaf, key) PUSH(l->unit, arguments, *leaf);
+    EACH (Value, leaf, next) PUSH(l->unit, arguments, *leaf);
+    return lower_call(l, m->runs->function, arguments, (Storages){0}).at[0];
+}
+
+/* Gives a bit for each of the lane's keys from `first` on that ends a run. `limit` is where its keys stop. */
+static Value mark_keys(Lowering *l, Marker *m, Value first, Value limit) {
+    Builder *b = l->b;
+    const Stream *stream = m->keys->all.at;
+    Value left = AS(I32, MAX(MIN(SUB(limit, first), m->items + 1), 0)), bits = VARIABLE(u32(0));
+    load_singly(l, m->keys, &(Tile){.first = ADD(first, m->items), .high = SUB(left, m->items), .items = 1, .run = 1});
+    Values beyond = stream->items[0];
+    Tile tile = {.first = first, .high = left, .items = m->items, .run = m->items, .vector = m->items};
+    load_by_method(l, m->keys, &tile, m->method, &m->exchange);
+    for (uint32_t k = 0; k < m->items; k++) {
+        Value is_end = VARIABLE(EQ(left, k + 1));
+        WHEN (GT(left, k + 1)) SET(is_end, NOT(are_same(l, m, stream->items[k], k + 1 < m->items ? stream->items[k + 1] : beyond)));
+        SET(bits, OR(bits, SELECT(is_end, u32(1LL << k), u32(0))));
+    }
+    return bits;
+}
+
+static void mark_stretch(Lowering *l, Marker *m, Value stretch) {
+    Builder *b = l->b;
+    const RunEnds *ends = m->ends;
+    Warp warp = team_warp(l);
+    Value takes_part = AND(is_team_thread(l), LT(stretch, ends->stretch_count)), count = VARIABLE(i64(0));
+    Value begin = MUL(stretch, ends->stretch_keys), all_words = AND(ADD(ends->key_count, KEYS_PER_WORD - 1), -KEYS_PER_WORD);
+    m->exchange.warp = own_warp(b, l->block_size);
+    m->exchange.member = m->exchange.is_block ? thread_idx(b) : lane_idx(b);
+    m->exchange.width = m->exchange.is_block ? u32(l->block_size) : m->exchange.warp.count;
+
+    /* Threads that take no part still go round, for the barriers of a transposing load. */
+    COUNT (start, begin, ADD(begin, ends->stretch_keys), warp.most * m->items) {
+        Value first = ADD(start, AS(I64, MUL(lane_idx(b), m->items)));
+        Value bits = mark_keys(l, m, first, SELECT(takes_part, ends->key_count, i64(0)));
+        WHEN (AND(takes_part, LT(first, all_words))) {
+            Place place = indexed_place(b, workspace_place(l, ends->bits), SHR(first, 3), 1);
+            add_operand(b, build_write(b, place, m->items == 8 ? U8 : m->items == 16 ? U16 : I32), AS(I32, bits));
+        }
+        SET(count, ADD(count, AS(I64, count_ones(b, bits))));
+    }
+    WHEN (takes_part) {
+        Value total = warp_prefix_sum(b, warp, count);
+        WHEN (EQ(lane_idx(b), warp.most - 1)) write_memory(b, count_place(l, ends, stretch), total);
+    }
+}
+
+/* ---- The scan. Each gives the sum of `own` over the threads before this one ---- */
+
+static Value scan_by_warps(Lowering *l, Value own) {
+    Builder *b = l->b;
+    Warp warp = own_warp(b, l->block_size);
+    Place totals = scratch_place(l, 8 * WARP_SIZE);
+    Value through = warp_prefix_sum(b, warp, own), before = VARIABLE(SUB(through, own));
+    WHEN (EQ(lane_idx(b), SUB(warp.count, 1))) write_memory(b, indexed_place(b, totals, warp_idx(b), 8), through);
+    sync_block(b);
+    COUNT (other, u32(0), warp_idx(b), 1) SET(before, ADD(before, read_memory(b, indexed_place(b, totals, other, 8), I64)));
+    return before;
+}
+
+static Value sum_of(Builder *b, Place counts, Value begin, Value end) {
+    Value total = VARIABLE(i64(0));
+    COUNT (at, begin, end, 1) SET(total, ADD(total, read_memory(b, indexed_place(b, counts, at, 8), I64)));
+    b->block->last->is_rolled = false;
+    return total;
+}
+
+/* Replaces each count by the sum of `start` and the counts before it, and gives the sum of all. */
+static Value sum_in_place(Builder *b, Place counts, Value begin, Value end, Value start) {
+    Value total = VARIABLE(start);
+    COUNT (at, begin, end, 1) {
+        Place place = indexed_place(b, counts, at, 8);
+        Value count = read_memory(b, place, I64);
+        write_memory(b, place, total);
+        SET(total, ADD(total, count));
+    }
+    b->block->last->is_rolled = false;
+    return total;
+}
+
+static Value scan_by_raking(Lowering *l, Value own) {
+    Builder *b = l->b;
+    Warp warp = warp_of_lanes(smaller(l->block_size, WARP_SIZE));
+    uint32_t run = (l->block_size + warp.most - 1) / warp.most;
+    Place sums = scratch_place(l, 8 * l->block_size), place = indexed_place(b, sums, thread_idx(b), 8);
+    write_memory(b, place, own);
+    sync_block(b);
+    WHEN (LT(thread_idx(b), WARP_SIZE)) {
+        Value begin = MUL(thread_idx(b), run), end = MIN(ADD(begin, run), l->block_size), total = sum_of(b, sums, begin, end);
+        sum_in_place(b, sums, begin, end, SUB(warp_prefix_sum(b, warp, total), total));
+    }
+    sync_block(b);
+    return read_memory(b, place, I64);
+}
+
+static void scan_counts(Lowering *l, const RunEnds *ends) {
+    Builder *b = l->b;
+    Place counts = count_place(l, ends, i64(0));
+    Value run = AS(U32, CEIL_DIV(ends->stretch_count, l->block_size)), begin = MUL(thread_idx(b), run);
+    Value end = MIN(ADD(begin, run), AS(U32, ends->stretch_count)), own = sum_of(b, counts, begin, end);
+    Value before = l->settings->scan_algorithm == SCAN_WARP_SCAN ? scan_by_warps(l, own) : scan_by_raking(l, own);
+    Value through = sum_in_place(b, counts, begin, end, before);
+    WHEN (EQ(thread_idx(b), l->block_size - 1)) write_memory(b, count_place(l, ends, ends->stretch_count), through);
+}
+
+RunEnds find_run_ends(Lowering *l, const Stmt *runs) {
+    Builder *b = l->b;
+    RunEnds ends = {.key_count = runs->storage->dimensions[0]};
+    Marker m = {.runs = runs, .ends = &ends, .keys = stream_over(l, runs->storage), .method = l->settings->load_keys_method};
+    uint32_t wanted = l->settings->items_per_thread ? l->settings->items_per_thread : 64 / runs->storage->element->size;
+    m.items = wanted <= 8 || count_stmts(runs->function->body) > 32 ? 8 : wanted <= 16 ? 16 : 32;
+    if (m.method == METHOD_UNSET || (transposes(m.method) && !reserve_exchange(l, m.keys, m.items, &m.exchange))) m.method = METHOD_VECTORIZE;
+    m.exchange.is_block = m.method == METHOD_TRANSPOSE;
+
+    uint32_t warps = team_warp_count(l), most = most_shares(l, runs) * warps;
+    uint32_t unit = larger(team_warp(l).most * m.items, KEYS_PER_WORD) * larger(l->settings->tiles_per_block, 1);
+    ends.stretch_keys = MUL(MAX(CEIL_DIV(ends.key_count, (int64_t)most * unit), 1), unit);
+    ends.stretch_count = CEIL_DIV(ends.key_count, ends.stretch_keys);
+    ends.bits = reserve_workspace(l, MUL(CEIL_DIV(ends.key_count, KEYS_PER_WORD), 4));
+    ends.runs_before = reserve_workspace(l, MUL(ADD(ends.stretch_count, 1), 8));
+    want_blocks(l, CEIL_DIV(ends.stretch_count, warps));
+
+    COUNT (first, MUL(AS(I64, block_idx(b)), warps), ends.stretch_count, MUL(grid_size(l), warps))
+        mark_stretch(l, &m, ADD(first, AS(I64, warp_idx(b))));
+    release_loop_room(l);
+    WHEN (arrives_last(l, TICKET_WORD)) scan_counts(l, &ends);
+    lower_barrier(l, NULL, NULL);
+    return ends;
+}

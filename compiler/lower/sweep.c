@@ -1,0 +1,179 @@
+#include "compiler/lower/sweep.h"
+
+#include "compiler/lower/bins.h"
+#include "compiler/lower/board.h"
+#include "compiler/lower/collector.h"
+#include "compiler/lower/faults.h"
+#include "compiler/lower/memory.h"
+
+/* Up to this many tiles, one block is done sooner than two could meet. */
+enum { LONE_BLOCK_TILES = 2 };
+
+typedef struct Schedule {
+    Sweep *sweep;
+    Site *site;
+    uint32_t deal;    /* tiles that a share takes at a time */
+    Value warp_items; /* of a whole warp, in one tile */
+    Value tile_items;
+    Value trips;      /* tiles of a contiguous share */
+    Value is_first_slice, is_last_slice;
+    Value is_sliced; /* planned */
+} Schedule;
+
+Warp team_warp(const Lowering *l) { return warp_of_lanes(smaller(floor_power_of_two(l->block_size), WARP_SIZE)); }
+uint32_t team_warp_count(const Lowering *l) { return larger(l->block_size / WARP_SIZE, 1); }
+
+Value is_team_thread(Lowering *l) {
+    Builder *b = l->b;
+    uint32_t threads = team_warp(l).most * team_warp_count(l);
+    return threads == l->block_size ? boolean(true) : LT(thread_idx(b), threads);
+}
+
+Value range_length(Builder *b, Value begin, Value end) {
+    const int64_t longest = 1LL << 62;
+    Value length = SUB(end, begin);
+    return SELECT(LT(begin, end), SELECT(build_is_below(b, length, i64(longest)), length, i64(longest)), i64(0));
+}
+
+void want_blocks(Lowering *l, Value blocks) {
+    Builder *b = l->b;
+    l->wanted_blocks = l->wanted_blocks.type == VOID ? blocks : MAX(l->wanted_blocks, blocks);
+}
+
+static Value count_shares(Builder *b, const Schedule *s, Value count, Value tile_items, Value most) {
+    Value deals = CEIL_DIV(CEIL_DIV(count, tile_items), s->deal);
+    bool may_be_lone = s->sweep->thread_items && s->site->accumulators.count && s->deal == 1;
+    return MIN(may_be_lone ? SELECT(LE(deals, LONE_BLOCK_TILES), MIN(deals, 1), deals) : deals, most);
+}
+
+static void plan_shares(Lowering *l, Schedule *s) {
+    Builder *b = l->b;
+    Sweep *sweep = s->sweep;
+    Value most = s->site->capacity;
+    s->deal = larger(l->settings->tiles_per_block, 1);
+    s->warp_items = sweep->thread_items ? i64((int64_t)WARP_SIZE * sweep->thread_items) : sweep->owners;
+    s->tile_items = sweep->thread_items ? i64((int64_t)l->block_size * sweep->thread_items) : MUL(sweep->owners, team_warp_count(l));
+
+    /* A length that is data is most likely that of an array. */
+    if (is_planned(sweep->count)) want_blocks(l, count_shares(b, s, sweep->count, s->tile_items, most));
+    else if (sweep->thread_items) want_blocks(l, count_shares(b, s, largest_array(l), s->tile_items, most));
+
+    if (is_grouping_free(s->site->accumulators)) most = s->site->accumulators.count ? MIN(most, grid_size(l)) : grid_size(l);
+    sweep->shares = count_shares(b, s, sweep->count, s->tile_items, most);
+    if (!sweep->is_contiguous) return;
+    Value deals = CEIL_DIV(CEIL_DIV(sweep->count, s->tile_items), s->deal);
+    Value deals_each = MAX(CEIL_DIV(deals, MAX(sweep->shares, 1)), 1);
+    s->trips = MUL(deals_each, s->deal);
+    sweep->shares = CEIL_DIV(deals, deals_each);
+}
+
+static Value has_to_stop(Lowering *l, const Sweep *sweep, Warp warp) {
+    Builder *b = l->b;
+    if (!may_fault_in(l, sweep->loop->body)) return boolean(false);
+    if (sweep->is_lockstep) return any_in_block(b, has_faulted(l));
+    return sweep->is_contiguous || !sweep->thread_items ? any_in_warp(b, warp, has_faulted(l)) : has_faulted(l);
+}
+
+static void advance_in_turn(Builder *b, const Schedule *s, Value start, Value taken) {
+    Value to_next_deal = MUL(ADD(MUL(SUB(s->sweep->shares, 1), s->deal), 1), s->tile_items);
+    Value ends_deal = s->deal == 1 ? boolean(true) : EQ(taken, s->deal - 1);
+    SET(start, ADD(start, SELECT(ends_deal, to_next_deal, s->tile_items)));
+    SET(taken, SELECT(ends_deal, u32(0), ADD(taken, 1)));
+}
+
+static void sweep_tiles(Lowering *l, const Schedule *s, const Collector *collector, Value share) {
+    Builder *b = l->b;
+    const Sweep *sweep = s->sweep;
+    Warp warp = sweep->thread_items ? own_warp(b, l->block_size) : team_warp(l);
+    Value own_items = sweep->thread_items ? AS(I64, MUL(warp.count, sweep->thread_items)) : sweep->owners;
+    Value share_items = MUL(s->tile_items, sweep->is_contiguous ? s->trips : i64(s->deal));
+    Value warp_items = sweep->is_contiguous ? MUL(s->warp_items, s->trips) : s->warp_items;
+    Value start = VARIABLE(ADD(MUL(AS(I64, share), share_items), MUL(AS(I64, warp_idx(b)), warp_items)));
+    Value end = sweep->is_contiguous ? ADD(start, MUL(own_items, s->trips)) : sweep->to;
+    if (sweep->is_contiguous && !sweep->is_lockstep) end = MIN(end, sweep->to);
+    Value taken = VARIABLE(u32(0));
+    bool has_slices = l->settings->size_limit != 0;
+
+    if (sweep->begin_tiles) sweep->begin_tiles(l, sweep);
+    LOOP (tiles) {
+        build_break_if(b, GE(start, end), tiles);
+        Value after = ADD(start, own_items);
+        WHEN (has_slices && !sweep->is_lockstep ? GT(after, sweep->from) : boolean(true)) sweep->visit(l, sweep, build_snapshot(b, start));
+        /* A tile that a slice cuts is ended by the slice that completes it, as if it had not been cut. */
+        Value is_complete = has_slices ? AND(GT(after, sweep->from), OR(LE(after, sweep->to), s->is_last_slice)) : boolean(true);
+        WHEN (is_complete) end_tile(l, collector, warp);
+        build_break_if(b, has_to_stop(l, sweep, warp), tiles);
+        if (sweep->is_contiguous) SET(start, after);
+        else advance_in_turn(b, s, start, taken);
+    }
+}
+
+static void sweep_share(Lowering *l, const Schedule *s, Value share) {
+    Builder *b = l->b;
+    Collector collector = begin_share(l, s->site, s->sweep->thread_items);
+    States carried = l->settings->size_limit ? carried_states(l, &collector) : (States){0};
+    Place carry = {0};
+    if (carried.count) {
+        Value shares = is_planned(s->sweep->shares) ? s->sweep->shares : s->site->capacity;
+        Value bytes = MUL(shares, (int64_t)l->block_size * record_size(carried));
+        Place all = workspace_place(l, reserve_workspace(l, SELECT(s->is_sliced, bytes, i64(0))));
+        carry = indexed_place(b, all, ADD(MUL(share, l->block_size), thread_idx(b)), record_size(carried));
+        WHEN (NOT(s->is_first_slice)) load_states(l, carry, carried);
+    }
+    WHEN (s->sweep->thread_items ? boolean(true) : is_team_thread(l)) sweep_tiles(l, s, &collector, share);
+    WHEN (s->is_last_slice) {
+        end_share(l, &collector, share);
+        begin_else(b);
+        store_states(l, carry, carried);
+    }
+}
+
+static void sweep_slice(Lowering *l, const Schedule *s) {
+    Builder *b = l->b;
+    const Sweep *sweep = s->sweep;
+    Storages arrays = binned_arrays(l->unit, sweep->loop);
+    Value shares = AS(U32, sweep->shares);
+    begin_bins(l, arrays);
+    if (sweep->board) {
+        Value share = VARIABLE(first_share(l, sweep->board, shares));
+        LOOP (claims) {
+            build_break_if(b, GE(share, shares), claims);
+            sweep_share(l, s, share);
+            SET(share, next_share(l, sweep->board, share));
+        }
+        serve_jobs(l, sweep->board);
+    } else {
+        COUNT (share, block_idx(b), shares, AS(U32, grid_size(l))) sweep_share(l, s, share);
+    }
+    end_bins(l, arrays);
+}
+
+static void sweep_slices(Lowering *l, Schedule *s) {
+    Builder *b = l->b;
+    Sweep *sweep = s->sweep;
+    Value total = sweep->item_at ? sweep->limited_count : sweep->count, done = VARIABLE(i64(0));
+    s->is_sliced = is_planned(total) ? GT(total, l->settings->size_limit) : boolean(true);
+    l->is_sliced = OR(l->is_sliced, s->is_sliced);
+    LOOP (slices) {
+        Value reached = ADD(done, MIN(SUB(total, done), l->settings->size_limit));
+        s->is_first_slice = EQ(done, 0);
+        s->is_last_slice = EQ(reached, total);
+        sweep->from = sweep->item_at ? sweep->item_at(l, sweep, done) : build_snapshot(b, done);
+        sweep->to = sweep->item_at ? sweep->item_at(l, sweep, reached) : reached;
+        sweep_slice(l, s);
+        build_break_if(b, s->is_last_slice, slices);
+        SET(done, reached);
+        suspend(l, arrives_last(l, BARRIER_WORD), NEXT_LAUNCH);
+    }
+}
+
+void run_sweep(Lowering *l, Sweep *sweep) {
+    Schedule s = {.sweep = sweep, .site = site_of(l, sweep->loop), .is_first_slice = boolean(true), .is_last_slice = boolean(true)};
+    plan_shares(l, &s);
+    open_site(l, s.site, sweep->shares);
+    sweep->from = i64(0);
+    sweep->to = sweep->count;
+    if (l->settings->size_limit) sweep_slices(l, &s);
+    else sweep_slice(l, &s);
+    release_loop_room(l);
+}

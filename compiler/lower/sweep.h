@@ -1,0 +1,43 @@
+/* Spreads an outermost loop over the grid. Its range is cut into tiles, and the tiles are dealt to shares. Where
+ * grouping matters, the shares depend on the range's length alone: blocks take them in any number and order. */
+#ifndef RDSL_SWEEP_H
+#define RDSL_SWEEP_H
+
+#include "compiler/lower/lowering.h"
+
+typedef struct Sweep Sweep;
+struct Sweep {
+    const Stmt *loop;
+    Value count; /* of items; positions below are counted from the first */
+
+    uint32_t thread_items; /* of a flat loop's tile. If it is 0, whole warps take `owners` items each */
+    Value owners;
+    bool is_contiguous; /* each warp takes neighbouring tiles, in order; otherwise they are dealt in turn */
+    bool is_lockstep;   /* `visit` has barriers, so each warp makes each call, even past the end */
+    struct Board *board; /* hands out the shares, if blocks without work are to help the others */
+
+    /* If set, builds what a warp does before the first tile of a share. */
+    void (*begin_tiles)(Lowering *l, const Sweep *sweep);
+    /* Builds the work of one warp on the items from `start`, of which only those in `from..to` exist. */
+    void (*visit)(Lowering *l, const Sweep *sweep, Value start);
+    /* If size_limit counts other things than items: how many there are, and the first item at or after one. */
+    Value limited_count;
+    Value (*item_at)(Lowering *l, const Sweep *sweep, Value limited);
+    void *context;
+
+    /* Set by `run_sweep`. */
+    Value from, to, shares;
+};
+
+/* The warps that take part in a loop with inner loops: the whole ones, or the first 2^k lanes of a small block. */
+Warp team_warp(const Lowering *l);
+uint32_t team_warp_count(const Lowering *l);
+Value is_team_thread(Lowering *l);
+
+/* An i64 from 0 to 2^62. */
+Value range_length(Builder *b, Value begin, Value end);
+/* Says that the kernel could use this many blocks, a planned number. */
+void want_blocks(Lowering *l, Value blocks);
+void run_sweep(Lowering *l, Sweep *sweep);
+
+#endif

@@ -1,0 +1,159 @@
+/* A kernel's entry: its parameters, registers and control. */
+#include "compiler/ir/notation.h"
+#include "compiler/ptx/printer.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+/* An IF with no more statements than this, all simple, is predicated and needs no branch. */
+enum { MAX_PREDICATED = 8 };
+
+static const struct {
+    const char *type, *prefix;
+} classes[] = {{"pred", "p"}, {"b16", "h"}, {"b32", "r"}, {"b64", "rd"}, {"f32", "f"}, {"f64", "fd"}};
+
+void emit(Printer *p, const char *format, ...) {
+    char line[512];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    text_append(p->unit, &p->code, "    %s%s;\n", p->guard, line);
+}
+
+const char *scratch(Printer *p, Scalar type) {
+    static const RegisterClass class_of[] = {[VOID] = CLASS_B16, [BOOL] = CLASS_PRED, [I32] = CLASS_B32, [U32] = CLASS_B32,
+                                             [I64] = CLASS_B64,  [U64] = CLASS_B64,   [F32] = CLASS_F32, [F64] = CLASS_F64};
+    RegisterClass class = class_of[type];
+    return unit_format(p->unit, "%%%s%u", classes[class].prefix, p->counts[class]++);
+}
+
+const char *operand(Printer *p, Value value) {
+    if (value.reg) {
+        const char **name = &p->names[value.reg->id];
+        return *name ? *name : (*name = scratch(p, value.type));
+    }
+    if (value.type == BOOL) {
+        const char *truth = scratch(p, BOOL);
+        emit(p, "mov.pred %s, %d", truth, (int)value.bits);
+        return truth;
+    }
+    if (value.type == F32) return unit_format(p->unit, "0f%08" PRIX64, value.bits);
+    if (value.type == F64) return unit_format(p->unit, "0d%016" PRIX64, value.bits);
+    if (value.bits >> 32 && integer_of(value) != (int32_t)value.bits) return unit_format(p->unit, "0x%" PRIx64, value.bits);
+    return unit_format(p->unit, "%" PRId64, integer_of(value));
+}
+
+const char *ptx_type(Scalar type) {
+    static const char *const names[] = {[BOOL] = "pred", [I32] = "s32", [U32] = "u32", [I64] = "s64", [U64] = "u64", [F32] = "f32",
+                                        [F64] = "f64",   [I8] = "s8",   [U8] = "u8",   [I16] = "s16", [U16] = "u16", [F16] = "u16", [BF16] = "u16"};
+    return names[type];
+}
+
+const char *ptx_bits(Scalar type) { return type == BOOL ? "pred" : scalar_size(type) == 8 ? "b64" : "b32"; }
+
+/* ---- Control ---- */
+
+static void print_label(Printer *p, char kind, const Stmt *stmt) { text_append(p->unit, &p->code, "%c%u:\n", kind, stmt->id); }
+
+static bool can_predicate(const Stmt *stmt) {
+    uint32_t count = 0;
+    EACH_STMT (inner, stmt->body) {
+        Op op = inner->op;
+        bool is_simple = op == OP_READ || op == OP_WRITE || op == OP_BREAK || op == OP_EXIT || op == OP_GOTO || op == OP_PREFETCH ||
+                         (op_info[op].class == CLASS_PURE && op != OP_DIV && op != OP_REM && op != OP_SQRT);
+        if (!is_simple || ++count > MAX_PREDICATED) return false;
+        if (inner->results.count && same_value(inner->results.at[0], stmt->operands.at[0])) return false;
+    }
+    return !stmt->otherwise.first;
+}
+
+static void print_stmt(Printer *p, const Stmt *stmt);
+
+static void print_block(Printer *p, Block block) {
+    EACH_STMT (stmt, block) print_stmt(p, stmt);
+}
+
+static void print_if(Printer *p, const Stmt *stmt) {
+    const char *condition = operand(p, stmt->operands.at[0]);
+    if (can_predicate(stmt)) {
+        const char *guard = unit_format(p->unit, "@%s ", condition);
+        EACH_STMT (inner, stmt->body) {
+            /* A pure result may as well be computed: a guarded one would seem to keep its old value alive. */
+            p->guard = op_info[inner->op].class == CLASS_PURE && !is_variable(inner->results.at[0]) ? "" : guard;
+            print_stmt(p, inner);
+        }
+        p->guard = "";
+        return;
+    }
+    emit(p, "@!%s bra %c%u", condition, stmt->otherwise.first ? 'O' : 'E', stmt->id);
+    print_block(p, stmt->body);
+    if (stmt->otherwise.first) {
+        emit(p, "bra E%u", stmt->id);
+        print_label(p, 'O', stmt);
+        print_block(p, stmt->otherwise);
+    }
+    print_label(p, 'E', stmt);
+}
+
+static void print_place(Printer *p, Span span) {
+    if (span.begin == p->span.begin) return;
+    Position at = unit_locate(p->unit, span);
+    text_append(p->unit, &p->code, "    .loc 1 %u %u\n", at.line, at.column);
+    p->span = span;
+}
+
+static void print_stmt(Printer *p, const Stmt *stmt) {
+    print_place(p, stmt->span);
+    switch (stmt->op) {
+    case OP_IF: print_if(p, stmt); break;
+    case OP_SCOPE:
+        print_block(p, stmt->body);
+        print_label(p, 'E', stmt);
+        break;
+    case OP_LOOP:
+        print_label(p, 'L', stmt);
+        if (stmt->is_rolled) emit(p, ".pragma \"nounroll\"");
+        print_block(p, stmt->body);
+        emit(p, "bra L%u", stmt->id);
+        print_label(p, 'E', stmt);
+        break;
+    case OP_BREAK: emit(p, "bra E%u", stmt->target->id); break;
+    case OP_LABEL: print_label(p, 'L', stmt); break;
+    case OP_GOTO: emit(p, "bra.uni L%u", stmt->target->id); break;
+    case OP_EXIT: emit(p, "ret"); break;
+    default: (op_info[stmt->op].class == CLASS_PURE ? print_arithmetic : print_machine_op)(p, stmt);
+    }
+}
+
+/* ---- The entry ---- */
+
+static void load_argument(Printer *p, const Argument *argument, uint32_t number, Text *signature) {
+    const Parameter *parameter = argument->parameter;
+    text_append(p->unit, signature, "%s\n    .param ", number ? "," : "");
+    if (!parameter || parameter->storage) {
+        text_append(p->unit, signature, ".u64 p%u", number);
+        print_load(p, ".param", argument->value.type, argument->value, unit_format(p->unit, "[p%u]", number));
+        return;
+    }
+    const Type *type = parameter->type;
+    text_append(p->unit, signature, ".align %u .b8 p%u[%u]", type->alignment, number, type->size);
+    for (uint32_t i = 0; i < type->leaf_count; i++)
+        print_load(p, ".param", type->leaves[i].scalar, parameter->leaves.at[i], unit_format(p->unit, "[p%u+%u]", number, type->leaves[i].offset));
+}
+
+void print_entry(const Program *program, const Kernel *kernel, const Launch *launch, Arguments arguments, Text *text) {
+    Unit *unit = program->unit;
+    Printer p = {.unit = unit, .arch = program->arch, .names = NEW_ARRAY(unit, const char *, program->register_count), .guard = ""};
+    text_append(unit, text, "\n.visible .entry %s(", entry_name(unit, kernel));
+    for (uint32_t i = 0; i < arguments.count; i++) load_argument(&p, &arguments.at[i], i, text);
+    print_block(&p, kernel->body);
+    emit(&p, "ret");
+
+    text_append(unit, text, ")\n.maxntid %u, 1, 1\n.minnctapersm %u\n{\n", launch->block_size, launch->least_blocks);
+    for (int class = 0; class < CLASS_COUNT; class++)
+        if (p.counts[class]) text_append(unit, text, "    .reg .%s %%%s<%u>;\n", classes[class].type, classes[class].prefix, p.counts[class]);
+    EACH (Storage *, local, launch->locals) text_append(unit, text, "    .local .align 16 .b8 local%u[%u];\n", (*local)->id, (*local)->bytes);
+    text_append(unit, text, "%s}\n", p.code.bytes);
+}

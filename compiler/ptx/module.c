@@ -1,0 +1,65 @@
+#include "compiler/backend.h"
+#include "compiler/ptx/ptx.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MODULE_FORMAT = 1 };
+
+/* Each target with the oldest PTX version that has it and all that we emit for it. */
+static const struct {
+    uint32_t arch;
+    const char *version;
+} targets[] = {
+    {60, "6.0"}, {61, "6.0"}, {62, "6.0"}, {70, "6.3"}, {72, "6.3"}, {75, "6.3"}, {80, "7.0"}, {86, "7.1"}, {87, "7.4"}, {88, "9.0"},
+    {89, "7.8"}, {90, "7.8"}, {100, "8.6"}, {101, "8.6"}, {103, "8.8"}, {110, "9.0"}, {120, "8.7"}, {121, "8.8"},
+};
+
+/* A suffix only adds instructions that we do not use. Code for the newest known target runs on any later GPU. */
+uint32_t parse_arch(const char *name) {
+    if (strncmp(name, "sm_", 3) != 0 || name[3] < '1' || name[3] > '9') return 0;
+    char *suffix;
+    unsigned long number = strtoul(name + 3, &suffix, 10);
+    if (*suffix && (suffix[1] || (*suffix != 'a' && *suffix != 'f') || number < 90)) return 0;
+    for (size_t i = 0; i < COUNT_OF(targets); i++)
+        if (targets[i].arch == number) return targets[i].arch;
+    return number > targets[COUNT_OF(targets) - 1].arch && number < 1000 ? 120 : 0;
+}
+
+const char *quoted(Unit *unit, const char *text) {
+    Text result = {0};
+    text_append(unit, &result, "\"");
+    for (const unsigned char *c = (const unsigned char *)text; *c; c++)
+        text_append(unit, &result, *c < ' ' || *c > '~' || strchr("\"\\*", *c) ? "\\x%02x" : "%c", *c);
+    text_append(unit, &result, "\"");
+    return result.bytes;
+}
+
+/* `.file` knows no escapes, so what it cannot hold becomes an underscore. */
+static const char *file_name(Unit *unit) {
+    Text result = {0};
+    text_append(unit, &result, "%s", unit_path(unit));
+    for (char *c = result.bytes; *c; c++)
+        if (*c < ' ' || *c > '~' || strchr("\"\\*", *c)) *c = '_';
+    return result.bytes;
+}
+
+static uint64_t checksum(const char *text) {
+    uint64_t hash = 0xcbf29ce484222325;
+    for (; *text; text++) hash = (hash ^ (unsigned char)*text) * 0x100000001b3;
+    return hash;
+}
+
+const char *assemble_module(const Program *program, Text description, Text entries) {
+    Unit *unit = program->unit;
+    size_t target = 0;
+    while (targets[target].arch != program->arch) target++;
+    const char *rest = unit_format(unit,
+                                   "//! source %s\n%s\n"
+                                   ".version %s\n.target sm_%u\n.address_size 64\n.file 1 \"%s\"\n\n"
+                                   ".extern .shared .align 16 .b8 rdsl_shared[];\n%s",
+                                   quoted(unit, unit_path(unit)), description.bytes ? description.bytes : "", targets[target].version, program->arch,
+                                   file_name(unit), entries.bytes ? entries.bytes : "");
+    return unit_format(unit, "//! rdsl-module %d %016" PRIx64 "\n%s", MODULE_FORMAT, checksum(rest), rest);
+}
