@@ -7,7 +7,9 @@
 
 #include <string.h>
 
-static void simplify(Program *program, Kernel *kernel) { eliminate_dead_code(program, &kernel->body); }
+static void simplify(Program *program, Kernel *kernel) {
+    eliminate_dead_code(program, &kernel->body);
+}
 
 /* Checks look for invariants that have been hoisted, and make linear indices that hold new ones. */
 static void add_bounds_checks(Program *program, Kernel *kernel) {

@@ -15,17 +15,25 @@ typedef struct Checked {
     Value length;
 } Checked;
 
-static bool is_unchecked(const Stmt *stmt) { return is_access(stmt) && !stmt->is_linear; }
-static bool is_safe(const Stmt *stmt, uint32_t dimension) { return stmt->safe_indices >> dimension & 1; }
-static void mark_safe(Stmt *stmt, uint32_t dimension) { stmt->safe_indices |= (uint8_t)(1U << dimension); }
+static bool is_unchecked(const Stmt *stmt) {
+    return is_access(stmt) && !stmt->is_linear;
+}
+static bool is_safe(const Stmt *stmt, uint32_t dimension) {
+    return stmt->safe_indices >> dimension & 1;
+}
+static void mark_safe(Stmt *stmt, uint32_t dimension) {
+    stmt->safe_indices |= (uint8_t)(1U << dimension);
+}
 
 static void build_index_check(Builder *b, const Stmt *access, uint32_t dimension, Value holds, Value index) {
     const Storage *storage = access->storage;
     Unit *unit = b->program->unit;
     const char *place = storage->rank > 1 ? unit_format(unit, "dimension %u of ", dimension + 1) : "";
     b->span = access->span;
-    build_check(b, holds, unit_format(unit, "index {0} is out of range for %s'%s', whose length is {1}", place, storage->name),
-                index, storage->dimensions[dimension]);
+    build_check(
+        b, holds,
+        unit_format(unit, "index {0} is out of range for %s'%s', whose length is {1}", place, storage->name),
+        index, storage->dimensions[dimension]);
 }
 
 static void prove_indices(Stmt *stmt, void *context) {
@@ -37,10 +45,13 @@ static void prove_indices(Stmt *stmt, void *context) {
 }
 
 /* A loop that would fault does not run at all; the fault names the first index that is out of range. */
-static void check_before_loop(Builder *b, Stmt *loop, const Stmt *access, uint32_t dimension, const Affine *index) {
-    Value begin = loop->operands.at[0], end = loop->operands.at[1], length = access->storage->dimensions[dimension];
+static void check_before_loop(Builder *b, Stmt *loop, const Stmt *access, uint32_t dimension,
+                              const Affine *index) {
+    Value begin = loop->operands.at[0], end = loop->operands.at[1],
+          length = access->storage->dimensions[dimension];
     Value first = begin;
-    EACH (Term, term, index->offset) first = term->is_negated ? SUB(first, term->value) : ADD(first, term->value);
+    EACH (Term, term, index->offset)
+        first = term->is_negated ? SUB(first, term->value) : ADD(first, term->value);
     Value starts_inside = build_is_below(b, first, length);
     Value ends_inside = build_is_below(b, SUB(SUB(end, begin), 1), SUB(length, first));
     Value holds = OR(LE(end, begin), AND(starts_inside, ends_inside));
@@ -56,13 +67,17 @@ static void hoist_checks(const Bounds *bounds, Builder *b, Stmt *loop, bool is_s
     EACH (Stmt *, access, certain) {
         for (uint32_t d = 0; is_unchecked(*access) && d < (*access)->storage->rank; d++) {
             Checked wanted = {.length = (*access)->storage->dimensions[d]};
-            if (is_safe(*access, d) || !affine_in(unit, (*access)->operands.at[d], loop, &wanted.index)) continue;
+            if (is_safe(*access, d) || !affine_in(unit, (*access)->operands.at[d], loop, &wanted.index))
+                continue;
             /* Threads that share a loop must agree on its range, even after a fault. */
-            if (!has_unit_stride(&wanted.index) || (is_shared_by_threads && !has_planned_offset(&wanted.index))) continue;
+            if (!has_unit_stride(&wanted.index) ||
+                (is_shared_by_threads && !has_planned_offset(&wanted.index)))
+                continue;
             mark_safe(*access, d);
             bool is_known = false;
             EACH (Checked, known, checked)
-                is_known = is_known || (same_value(known->length, wanted.length) && same_affine(&known->index, &wanted.index));
+                is_known = is_known || (same_value(known->length, wanted.length) &&
+                                        same_affine(&known->index, &wanted.index));
             if (is_known) continue;
             check_before_loop(b, loop, *access, d, &wanted.index);
             PUSH(unit, checked, wanted);
@@ -103,8 +118,10 @@ static void append_checked(const Bounds *bounds, Builder *b, Stmt *stmt) {
     stmt->operands = (Values){0};
     add_operand(b, stmt, linear);
     add_operands(b, stmt, values_slice(operands, storage->rank, operands.count - storage->rank));
-    if (is_true(is_inside) || stmt->op == OP_GRID_REDUCE) block_append(b->block, stmt);
-    else append_guarded(b, stmt, is_inside);
+    if (is_true(is_inside) || stmt->op == OP_GRID_REDUCE)
+        block_append(b->block, stmt);
+    else
+        append_guarded(b, stmt, is_inside);
 }
 
 static void check_block(const Bounds *bounds, Block *block, bool is_in_parallel_loop) {
@@ -117,8 +134,10 @@ static void check_block(const Bounds *bounds, Block *block, bool is_in_parallel_
         }
         check_block(bounds, &stmt->body, is_in_parallel_loop || is_parallel_loop(stmt));
         check_block(bounds, &stmt->otherwise, is_in_parallel_loop);
-        if (is_unchecked(stmt)) append_checked(bounds, b, stmt);
-        else block_append(block, stmt);
+        if (is_unchecked(stmt))
+            append_checked(bounds, b, stmt);
+        else
+            block_append(block, stmt);
     }
 }
 

@@ -125,7 +125,7 @@ void copy_stmt(Copier *copier, const Stmt *stmt) {
 }
 
 void copy_block(Copier *copier, Block block) {
-    EACH_STMT(stmt, block) copy_stmt(copier, stmt);
+    EACH_STMT (stmt, block) copy_stmt(copier, stmt);
 }
 
 Values build_call(Builder *b, const Function *function, Values arguments, Storages arrays) {

@@ -14,7 +14,8 @@ static void prune(Block *block) {
         prune(&stmt->otherwise);
         if (stmt->op == OP_IF && is_constant(stmt->operands.at[0]))
             block_extend(block, stmt->operands.at[0].bits ? stmt->body : stmt->otherwise);
-        else block_append(block, stmt);
+        else
+            block_append(block, stmt);
     }
 }
 
@@ -27,7 +28,8 @@ static void span_registers(Stmt *stmt, void *context) {
 }
 
 static bool *need_of(const Needs *needs, Value value) {
-    if (!value.reg || value.reg->id < needs->first_register || value.reg->id > needs->last_register) return NULL;
+    if (!value.reg || value.reg->id < needs->first_register || value.reg->id > needs->last_register)
+        return NULL;
     return &needs->is_needed[value.reg->id - needs->first_register];
 }
 
@@ -59,8 +61,10 @@ static bool mark_block(Needs *needs, Block *block) {
     bool is_any_needed = false;
     reverse(block);
     EACH_STMT (stmt, *block) {
-        bool is_else_needed = mark_block(needs, &stmt->otherwise), is_body_needed = mark_block(needs, &stmt->body);
-        if (!is_else_needed && !is_body_needed && !has_effect(needs, stmt) && !has_needed_result(needs, stmt)) continue;
+        bool is_else_needed = mark_block(needs, &stmt->otherwise),
+             is_body_needed = mark_block(needs, &stmt->body);
+        if (!is_else_needed && !is_body_needed && !has_effect(needs, stmt) && !has_needed_result(needs, stmt))
+            continue;
         is_any_needed = true;
         EACH (Value, operand, stmt->operands) {
             bool *need = need_of(needs, *operand);
@@ -77,9 +81,11 @@ static void sweep(const Needs *needs, Block *block) {
         sweep(needs, &stmt->otherwise);
         bool is_used = has_needed_result(needs, stmt);
         /* An atomic that gives nothing does not wait for its answer. */
-        bool is_blind = stmt->op == OP_ATOMIC && stmt->operands.count == 2 && stmt->access.order == ORDER_RELAXED;
+        bool is_blind =
+            stmt->op == OP_ATOMIC && stmt->operands.count == 2 && stmt->access.order == ORDER_RELAXED;
         if (is_blind && !is_used) stmt->results.count = 0;
-        if (is_used || has_effect(needs, stmt) || stmt->body.first || stmt->otherwise.first) block_append(block, stmt);
+        if (is_used || has_effect(needs, stmt) || stmt->body.first || stmt->otherwise.first)
+            block_append(block, stmt);
     }
 }
 

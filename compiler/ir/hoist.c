@@ -7,7 +7,8 @@ static bool changes_storage(const Stmt *stmt, const void *storage) {
 }
 
 static bool can_hoist(const Stmt *stmt, const Stmt *loop) {
-    /* Inner loops rely on this one: their lanes see an outer iteration's accumulators only as plain values. */
+    /* Inner loops rely on this one: their lanes see an outer iteration's accumulators only as plain values.
+     */
     if (stmt->op == OP_LOAD && stmt->storage->reducer && stmt->storage->rank == 0)
         return is_parallel_loop(loop) && !any_stmt(loop->body, changes_storage, stmt->storage);
     if (op_info[stmt->op].class != CLASS_PURE || is_variable(stmt->results.at[0])) return false;

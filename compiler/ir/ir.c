@@ -88,7 +88,7 @@ void block_append(Block *block, Stmt *stmt) {
 }
 
 void walk(Block block, void (*visit)(Stmt *stmt, void *context), void *context) {
-    EACH_STMT(stmt, block) {
+    EACH_STMT (stmt, block) {
         visit(stmt, context);
         walk(stmt->body, visit, context);
         walk(stmt->otherwise, visit, context);
@@ -96,7 +96,7 @@ void walk(Block block, void (*visit)(Stmt *stmt, void *context), void *context) 
 }
 
 bool any_stmt(Block block, bool (*test)(const Stmt *stmt, const void *context), const void *context) {
-    EACH_STMT(stmt, block) {
+    EACH_STMT (stmt, block) {
         if (test(stmt, context)) return true;
         if (any_stmt(stmt->body, test, context) || any_stmt(stmt->otherwise, test, context)) return true;
     }
@@ -105,7 +105,7 @@ bool any_stmt(Block block, bool (*test)(const Stmt *stmt, const void *context), 
 
 uint32_t count_stmts(Block block) {
     uint32_t count = 0;
-    EACH_STMT(stmt, block) count += 1 + count_stmts(stmt->body) + count_stmts(stmt->otherwise);
+    EACH_STMT (stmt, block) count += 1 + count_stmts(stmt->body) + count_stmts(stmt->otherwise);
     return count;
 }
 

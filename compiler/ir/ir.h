@@ -152,7 +152,7 @@ struct Stmt {
     bool is_proven;       /* an access that is in range in every iteration, whatever the control around it */
     bool is_linear;       /* an access whose indices have become one, whatever its rank */
     bool is_independent;  /* a FOR that was written as `forall` */
-    bool is_lockstep;     /* a LOOP or FOR, outside any forall, that a block's threads all go round together */
+    bool is_lockstep; /* a LOOP or FOR, outside any forall, that a block's threads all go round together */
     struct Settlement *settlement; /* what a barrier folds */
     Values iteration; /* under --check: for each forall around an access, its execution and its index */
     Access access;
@@ -229,7 +229,8 @@ void block_append(Block *block, Stmt *stmt);
 void block_extend(Block *block, Block more);
 /* Empties a block and gives its first statement, so that a pass can append them again with its changes. */
 Stmt *block_take(Block *block);
-#define EACH_TAKEN(stmt, block) for (Stmt *stmt = block_take(block), *following; stmt && (following = stmt->next, true); stmt = following)
+#define EACH_TAKEN(stmt, block)                                                                              \
+    for (Stmt *stmt = block_take(block), *following; stmt && (following = stmt->next, true); stmt = following)
 
 /* Calls `visit` on each statement in the order of the text, a parent before its children. */
 void walk(Block block, void (*visit)(Stmt *stmt, void *context), void *context);

@@ -13,7 +13,9 @@ void mark_changes(const Stmt *loop) {
     walk(loop->body, mark_results, (void *)loop);
 }
 
-bool is_invariant(Value value, const Stmt *loop) { return !value.reg || value.reg->changes_in != loop; }
+bool is_invariant(Value value, const Stmt *loop) {
+    return !value.reg || value.reg->changes_in != loop;
+}
 
 typedef struct Enclosing {
     const Stmt *stmt;
@@ -36,8 +38,10 @@ static bool escapes(const Stmt *stmt, const Enclosing *enclosing) {
 
 static void list_certain(Unit *unit, Block block, Stmts *certain) {
     EACH_STMT (stmt, block) {
-        if (stmt->op == OP_SCOPE) list_certain(unit, stmt->body, certain);
-        else PUSH(unit, *certain, stmt);
+        if (stmt->op == OP_SCOPE)
+            list_certain(unit, stmt->body, certain);
+        else
+            PUSH(unit, *certain, stmt);
         if (escapes(stmt, NULL)) return;
     }
 }
@@ -106,7 +110,9 @@ bool same_affine(const Affine *a, const Affine *b) {
     return true;
 }
 
-bool has_unit_stride(const Affine *affine) { return same_value(affine->stride, i64(1)); }
+bool has_unit_stride(const Affine *affine) {
+    return same_value(affine->stride, i64(1));
+}
 
 bool has_planned_offset(const Affine *affine) {
     EACH (Term, term, affine->offset)

@@ -4,15 +4,23 @@ static Value like(Value model, int64_t number) {
     return is_float(model.type) ? real(model.type, (double)number) : integer(model.type, number);
 }
 
-Value build_with_number(Builder *b, Op op, Value x, int64_t number) { return build_binary(b, op, x, like(x, number)); }
-Value build_swapped(Builder *b, Op op, Value x, Value y) { return build_binary(b, op, y, x); }
+Value build_with_number(Builder *b, Op op, Value x, int64_t number) {
+    return build_binary(b, op, x, like(x, number));
+}
+Value build_swapped(Builder *b, Op op, Value x, Value y) {
+    return build_binary(b, op, y, x);
+}
 
 Value build_swapped_with_number(Builder *b, Op op, Value x, int64_t number) {
     return build_binary(b, op, like(x, number), x);
 }
 
-Value build_ceil_div(Builder *b, Value x, Value y) { return DIV(ADD(x, SUB(y, 1)), y); }
-Value build_ceil_div_by_number(Builder *b, Value x, int64_t y) { return build_ceil_div(b, x, like(x, y)); }
+Value build_ceil_div(Builder *b, Value x, Value y) {
+    return DIV(ADD(x, SUB(y, 1)), y);
+}
+Value build_ceil_div_by_number(Builder *b, Value x, int64_t y) {
+    return build_ceil_div(b, x, like(x, y));
+}
 
 Value build_is_below(Builder *b, Value x, Value limit) {
     if (is_planned(x) && is_planned(limit)) return AND(GE(x, 0), LT(x, limit));

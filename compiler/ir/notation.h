@@ -8,7 +8,7 @@
 #define EACH(Type, item, list) for (Type *item = (list).at; item && item < (list).at + (list).count; item++)
 
 /* The right operand is a Value, or a C integer that takes the left one's type. */
-#define BINARY(op, x, y) _Generic((y), Value: build_binary, default: build_with_number)(b, op, x, y)
+#define BINARY(op, x, y) _Generic((y), Value : build_binary, default : build_with_number)(b, op, x, y)
 #define ADD(x, y) BINARY(OP_ADD, x, y)
 #define SUB(x, y) BINARY(OP_SUB, x, y)
 #define MUL(x, y) BINARY(OP_MUL, x, y)
@@ -25,10 +25,10 @@
 #define NE(x, y) BINARY(OP_NE, x, y)
 #define LT(x, y) BINARY(OP_LT, x, y)
 #define LE(x, y) BINARY(OP_LE, x, y)
-#define GT(x, y) _Generic((y), Value: build_swapped, default: build_swapped_with_number)(b, OP_LT, x, y)
-#define GE(x, y) _Generic((y), Value: build_swapped, default: build_swapped_with_number)(b, OP_LE, x, y)
+#define GT(x, y) _Generic((y), Value : build_swapped, default : build_swapped_with_number)(b, OP_LT, x, y)
+#define GE(x, y) _Generic((y), Value : build_swapped, default : build_swapped_with_number)(b, OP_LE, x, y)
 #define MUL_SATURATED(x, y) BINARY(OP_MUL_SATURATED, x, y)
-#define CEIL_DIV(x, y) _Generic((y), Value: build_ceil_div, default: build_ceil_div_by_number)(b, x, y)
+#define CEIL_DIV(x, y) _Generic((y), Value : build_ceil_div, default : build_ceil_div_by_number)(b, x, y)
 #define NOT(x) build_unary(b, OP_NOT, x)
 #define SELECT(condition, chosen, otherwise) build_select(b, condition, chosen, otherwise)
 #define AS(type, x) build_convert(b, type, x)
@@ -45,9 +45,15 @@
     for (Value index = begin_count(b, begin, end); (index).type != VOID;                                     \
          SET(index, ADD(index, step)), end_block(b), (index).type = VOID)
 
-static inline Value i32(int64_t number) { return integer(I32, number); }
-static inline Value u32(int64_t number) { return integer(U32, number); }
-static inline Value i64(int64_t number) { return integer(I64, number); }
+static inline Value i32(int64_t number) {
+    return integer(I32, number);
+}
+static inline Value u32(int64_t number) {
+    return integer(U32, number);
+}
+static inline Value i64(int64_t number) {
+    return integer(I64, number);
+}
 
 Value build_with_number(Builder *b, Op op, Value x, int64_t number);
 Value build_swapped(Builder *b, Op op, Value x, Value y);
@@ -62,11 +68,23 @@ Value build_power_of_two(Builder *b, Value x, uint32_t most);
 Stmt *begin_rolled_loop(Builder *b);
 Value begin_count(Builder *b, Value begin, Value end);
 
-static inline bool is_true(Value value) { return same_value(value, boolean(true)); }
-static inline bool is_false(Value value) { return same_value(value, boolean(false)); }
-static inline uint32_t smaller(uint32_t x, uint32_t y) { return x < y ? x : y; }
-static inline uint32_t larger(uint32_t x, uint32_t y) { return x < y ? y : x; }
-static inline uint32_t floor_log2(uint32_t x) { return 31 - (uint32_t)__builtin_clz(x | 1); }
-static inline uint32_t floor_power_of_two(uint32_t x) { return 1U << floor_log2(x); }
+static inline bool is_true(Value value) {
+    return same_value(value, boolean(true));
+}
+static inline bool is_false(Value value) {
+    return same_value(value, boolean(false));
+}
+static inline uint32_t smaller(uint32_t x, uint32_t y) {
+    return x < y ? x : y;
+}
+static inline uint32_t larger(uint32_t x, uint32_t y) {
+    return x < y ? y : x;
+}
+static inline uint32_t floor_log2(uint32_t x) {
+    return 31 - (uint32_t)__builtin_clz(x | 1);
+}
+static inline uint32_t floor_power_of_two(uint32_t x) {
+    return 1U << floor_log2(x);
+}
 
 #endif

@@ -49,7 +49,7 @@ static void print_details(const Printer *p, const Stmt *stmt) {
 }
 
 static void print_block(const Printer *p, Block block, int indent) {
-    EACH_STMT(stmt, block) {
+    EACH_STMT (stmt, block) {
         PRINT(p, "%*s", indent, "");
         print_values(p, stmt->results, true);
         PRINT(p, "%s%s", stmt->results.count ? " = " : "", op_info[stmt->op].name);

@@ -16,12 +16,19 @@ typedef struct Range {
     Bound least, greatest;
 } Range;
 
-static Range between(int64_t least, int64_t greatest) { return (Range){{true, NULL, least}, {true, NULL, greatest}}; }
-static bool is_number(Bound bound) { return bound.is_known && !bound.base; }
-static bool is_natural(Range range) { return is_number(range.least) && range.least.offset >= 0 && range.greatest.is_known; }
+static Range between(int64_t least, int64_t greatest) {
+    return (Range){{true, NULL, least}, {true, NULL, greatest}};
+}
+static bool is_number(Bound bound) {
+    return bound.is_known && !bound.base;
+}
+static bool is_natural(Range range) {
+    return is_number(range.least) && range.least.offset >= 0 && range.greatest.is_known;
+}
 
 static bool is_small(Value value) {
-    bool is_whole = is_constant(value) && !is_float(value.type) && (value.type != U64 || integer_of(value) >= 0);
+    bool is_whole =
+        is_constant(value) && !is_float(value.type) && (value.type != U64 || integer_of(value) >= 0);
     return is_whole && integer_of(value) > -MAX_OFFSET && integer_of(value) < MAX_OFFSET;
 }
 
@@ -54,7 +61,8 @@ static Range range_of_result(const Stmt *stmt, Value value, int steps) {
     while (stmt->results.at[position].reg != value.reg) position++;
     switch (stmt->op) {
     case OP_FOR:
-    case OP_FORALL: return (Range){range_of(in[0], steps).least, shifted(range_of(in[1], steps), -1).greatest};
+    case OP_FORALL:
+        return (Range){range_of(in[0], steps).least, shifted(range_of(in[1], steps), -1).greatest};
     case OP_RUNS: {
         Bound length = range_of(stmt->storage->dimensions[0], steps).greatest;
         return shifted((Range){{true, NULL, 1}, length}, position == 2 ? 0 : -1);
@@ -62,14 +70,17 @@ static Range range_of_result(const Stmt *stmt, Value value, int steps) {
     case OP_ADD:
     case OP_SUB:
         if (value.type != I64) break;
-        if (is_small(in[1])) return shifted(range_of(in[0], steps), stmt->op == OP_ADD ? integer_of(in[1]) : -integer_of(in[1]));
+        if (is_small(in[1]))
+            return shifted(range_of(in[0], steps),
+                           stmt->op == OP_ADD ? integer_of(in[1]) : -integer_of(in[1]));
         if (is_small(in[0]) && stmt->op == OP_ADD) return shifted(range_of(in[1], steps), integer_of(in[0]));
         break;
     case OP_AND:
         if (is_small(in[1]) && integer_of(in[1]) >= 0) return between(0, integer_of(in[1]));
         break;
     case OP_REM:
-        if (is_small(in[1]) && integer_of(in[1]) > 0 && (!is_signed(value.type) || is_natural(range_of(in[0], steps))))
+        if (is_small(in[1]) && integer_of(in[1]) > 0 &&
+            (!is_signed(value.type) || is_natural(range_of(in[0], steps))))
             return between(0, integer_of(in[1]) - 1);
         break;
     case OP_SELECT:
@@ -98,10 +109,12 @@ static Range range_of(Value value, int steps) {
 bool is_surely_below(Value index, Value length) {
     Range range = range_of(index, MAX_STEPS);
     Bound limit = range_of(length, MAX_STEPS).least;
-    return is_natural(range) && limit.is_known && range.greatest.base == limit.base && range.greatest.offset < limit.offset;
+    return is_natural(range) && limit.is_known && range.greatest.base == limit.base &&
+           range.greatest.offset < limit.offset;
 }
 
 bool is_surely_between(Value value, int64_t least, int64_t greatest) {
     Range range = range_of(value, MAX_STEPS);
-    return is_number(range.least) && is_number(range.greatest) && range.least.offset >= least && range.greatest.offset <= greatest;
+    return is_number(range.least) && is_number(range.greatest) && range.least.offset >= least &&
+           range.greatest.offset <= greatest;
 }

@@ -61,7 +61,7 @@ static bool may_break_to(const Stmt *target, const Enclosing *enclosing) {
 }
 
 static void verify_block(const Verifier *v, Block block, const Enclosing *enclosing) {
-    EACH_STMT(stmt, block) {
+    EACH_STMT (stmt, block) {
         for (uint32_t i = 0; i < stmt->operands.count; i++) {
             Value operand = stmt->operands.at[i];
             require(v, stmt, operand.type != VOID && operand.type <= F64, "has an operand that is no value");

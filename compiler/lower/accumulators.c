@@ -12,7 +12,9 @@ Accumulator *accumulator_of(Unit *unit, Storage *storage) {
     return storage->accumulator;
 }
 
-bool is_grid_scalar(const Storage *storage) { return storage->reducer && storage->rank == 0 && !storage->is_thread_own; }
+bool is_grid_scalar(const Storage *storage) {
+    return storage->reducer && storage->rank == 0 && !storage->is_thread_own;
+}
 
 Accumulator *lowered_accumulator(Lowering *l, Storage *storage) {
     Accumulator *accumulator = accumulator_of(l->unit, storage);
@@ -23,7 +25,7 @@ Accumulator *lowered_accumulator(Lowering *l, Storage *storage) {
 
 Place cell_place(Lowering *l, Storage *array, Value index) {
     uint32_t size = cell_size(monoid_of(l, array->reducer));
-    return indexed_place(l->b, storage_place(l, array, size), index, size);
+    return indexed_place(l->b, place_of_storage(l, array, size), index, size);
 }
 
 /* ---- Slots ---- */
@@ -38,7 +40,8 @@ static Place slot_place(Lowering *l, Storage *storage, Value slot) {
     Builder *b = l->b;
     Accumulator *accumulator = accumulator_of(l->unit, storage);
     uint32_t stride = align_up(cell_size(monoid_of(l, storage->reducer)), LINE_BYTES);
-    if (accumulator->slots.type == VOID) accumulator->slots = reserve_zeroed(l, MUL(slot_count(l, storage), stride));
+    if (accumulator->slots.type == VOID)
+        accumulator->slots = reserve_zeroed(l, MUL(slot_count(l, storage), stride));
     return indexed_place(b, workspace_place(l, accumulator->slots), slot, stride);
 }
 
@@ -94,11 +97,16 @@ uint32_t feeds_per_iteration(Block body, const Storage *storage) {
     enum { SMALL = 256 };
     uint64_t count = 0;
     EACH_STMT (stmt, body) {
-        uint64_t inner = (uint64_t)feeds_per_iteration(stmt->body, storage) + feeds_per_iteration(stmt->otherwise, storage);
+        uint64_t inner = (uint64_t)feeds_per_iteration(stmt->body, storage) +
+                         feeds_per_iteration(stmt->otherwise, storage);
         bool repeats = stmt->op == OP_LOOP || stmt->op == OP_FOR || is_parallel_loop(stmt);
-        bool is_counted = stmt->op == OP_FOR && is_constant(stmt->operands.at[0]) && is_constant(stmt->operands.at[1]);
-        uint64_t trips = is_counted ? stmt->operands.at[1].bits - stmt->operands.at[0].bits : repeats ? SMALL + 1 : 1;
-        count += inner * (trips > SMALL ? SMALL + 1 : trips) + (stmt->op == OP_FEED && stmt->storage == storage);
+        bool is_counted =
+            stmt->op == OP_FOR && is_constant(stmt->operands.at[0]) && is_constant(stmt->operands.at[1]);
+        uint64_t trips = is_counted ? stmt->operands.at[1].bits - stmt->operands.at[0].bits
+                         : repeats  ? SMALL + 1
+                                    : 1;
+        count +=
+            inner * (trips > SMALL ? SMALL + 1 : trips) + (stmt->op == OP_FEED && stmt->storage == storage);
         if (count > SMALL) return UINT32_MAX;
     }
     return (uint32_t)count;
@@ -125,11 +133,6 @@ static void declare_scalar(Lowering *l, const Stmt *stmt, Accumulator *accumulat
 }
 
 static void fetch(Lowering *l, const Stmt *stmt, Accumulator *accumulator, Value index, State fed) {
-    if (stmt->storage->is_thread_own) {
-        bind_leaves(l, stmt, accumulator->value);
-        merge_state(l, accumulator->value, fed);
-        return;
-    }
     State before = exchange_cell(l, fed_cell(l, stmt->storage, index), fed);
     if (stmt->storage->rank == 0) merge_state(l, before, accumulator->value);
     bind_leaves(l, stmt, before);
@@ -139,14 +142,30 @@ static void feed(Lowering *l, const Stmt *stmt, Accumulator *accumulator, Value 
     Builder *b = l->b;
     Storage *storage = stmt->storage;
     if (stmt->op == OP_FEED && storage->rank == 0) {
-        if (accumulator->front) feed_exact_front(l, accumulator->front, operand.at[0]);
-        else feed_state(l, accumulator->target, operand);
+        if (accumulator->front)
+            feed_exact_front(l, accumulator->front, operand.at[0]);
+        else
+            feed_state(l, accumulator->target, operand);
         return;
     }
     State fed = state_of(l, monoid_of(l, storage->reducer), operand);
-    if (stmt->results.count) fetch(l, stmt, accumulator, index, fed);
-    else if (accumulator->bins) feed_bins(l, accumulator->bins, index, fed);
-    else WHEN (stmt->is_once ? is_leader(l) : boolean(true)) feed_cell(l, fed_cell(l, storage, index), fed);
+    if (stmt->results.count)
+        fetch(l, stmt, accumulator, index, fed);
+    else if (accumulator->bins)
+        feed_bins(l, accumulator->bins, index, fed);
+    else
+        WHEN (stmt->is_once ? is_leader(l) : boolean(true)) feed_cell(l, fed_cell(l, storage, index), fed);
+}
+
+/* To the operand, or to the state of the scalar in `room`, or else to nothing. */
+static void set_cell(Lowering *l, const Stmt *store, Place cell, Values operand) {
+    Builder *b = l->b;
+    const Monoid *monoid = monoid_of(l, store->storage->reducer);
+    WHEN (store->is_once ? is_leader(l) : boolean(true)) {
+        clear_cell(l, monoid, cell);
+        if (store->room) feed_cell(l, cell, store->room->accumulator->value);
+        if (operand.count) feed_cell(l, cell, state_of(l, monoid, operand));
+    }
 }
 
 void lower_accumulator_stmt(Lowering *l, const Stmt *stmt) {
@@ -160,11 +179,10 @@ void lower_accumulator_stmt(Lowering *l, const Stmt *stmt) {
     Value index = lowered(l, stmt->operands.at[0]);
     Values operand = lowered_operands(l, stmt, 1);
     if (stmt->op == OP_LOAD) {
-        bind_leaves(l, stmt, storage->rank ? load_cell(l, monoid, cell_place(l, storage, index)) : accumulator->value);
+        bind_leaves(l, stmt,
+                    storage->rank ? load_cell(l, monoid, cell_place(l, storage, index)) : accumulator->value);
     } else if (stmt->op == OP_STORE) {
-        Place cell = cell_place(l, storage, index);
-        clear_cell(l, monoid, cell);
-        if (operand.count) feed_cell(l, cell, state_of(l, monoid, operand));
+        set_cell(l, stmt, cell_place(l, storage, index), operand);
     } else {
         feed(l, stmt, accumulator, index, operand);
     }

@@ -1,5 +1,6 @@
-/* Accumulators. One that the grid shares has its value in every thread's registers; what loops and atomics feed it
- * waits in the workspace until the next barrier folds it in. An array of them is cells in global memory. */
+/* Accumulators. One that the grid shares has its value in every thread's registers; what loops and atomics
+ * feed it waits in the workspace until the next barrier folds it in. An array of them is cells in global
+ * memory. */
 #ifndef RDSL_ACCUMULATORS_H
 #define RDSL_ACCUMULATORS_H
 
@@ -12,7 +13,7 @@ typedef struct Accumulator {
     Storage *host_fold;  /* the output, if its slots are folded last of all, or left to the host */
 
     State value;
-    State target; /* where a feed goes now: the value, or the innermost parallel loop's partial */
+    State target;             /* where a feed goes now: the value, or the innermost parallel loop's partial */
     struct ExactFront *front; /* takes the feeds instead, in a flat loop */
     struct Bins *bins;        /* an array's private copy, in a loop that feeds it */
 

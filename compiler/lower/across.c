@@ -1,6 +1,6 @@
-/* Inner ranges whose neighbours in memory belong to the neighbouring lanes, as columns do. Each lane folds its own
- * range, so that the warp's loads coalesce. A range is a chain of pieces, and a piece a chain of chunks; a helping
- * block takes one piece of every lane's range, and spreads its chunks over its threads. */
+/* Inner ranges whose neighbours in memory belong to the neighbouring lanes, as columns do. Each lane folds
+ * its own range, so that the warp's loads coalesce. A range is a chain of pieces, and a piece a chain of
+ * chunks; a helping block takes one piece of every lane's range, and spreads its chunks over its threads. */
 #include "compiler/lower/board.h"
 #include "compiler/lower/inner.h"
 #include "compiler/lower/memory.h"
@@ -13,18 +13,24 @@ static Value chunk_shift(Builder *b, Value length) {
     return SUB(MAX(ceil_log2(b, length), MIN_CHUNK_LOG2 + MAX_CHUNKS_LOG2), MAX_CHUNKS_LOG2);
 }
 
-static Value chunk_count(Builder *b, Value length) { return AS(U32, ADD(SHR(SUB(length, 1), chunk_shift(b, length)), 1)); }
+static Value chunk_count(Builder *b, Value length) {
+    return AS(U32, ADD(SHR(SUB(length, 1), chunk_shift(b, length)), 1));
+}
 
 static States fold_chunk(Lowering *l, Inner *inner, Work work, Value chunk) {
-    return fold_range(l, inner, chunk_of(l->b, work, chunk, chunk_shift(l->b, work.length)), (Team){u32(0), u32(1)});
+    return fold_range(l, inner, chunk_of(l->b, work, chunk, chunk_shift(l->b, work.length)),
+                      (Team){u32(0), u32(1)});
 }
 
 /* The record of a lane's piece k is the k-th after this, at `piece_stride`. */
 static Place partials_place(Builder *b, const Inner *inner, Place job, Work work, Value lane) {
-    return indexed_place(b, offset_place(job, JOB_HEADER_BYTES + stored_work_bytes(work)), lane, record_size(inner->models));
+    return indexed_place(b, offset_place(job, JOB_HEADER_BYTES + stored_work_bytes(work)), lane,
+                         record_size(inner->models));
 }
 
-static uint32_t piece_stride(const Lowering *l, const Inner *inner) { return team_warp(l).most * record_size(inner->models); }
+static uint32_t piece_stride(const Lowering *l, const Inner *inner) {
+    return team_warp(l).most * record_size(inner->models);
+}
 
 void help_across(Lowering *l, Place job, Value task, void *context) {
     Builder *b = l->b;
@@ -35,13 +41,15 @@ void help_across(Lowering *l, Place job, Value task, void *context) {
     /* The first `span` lanes have ranges. Thread `row * span + lane` takes a chunk of that lane's. */
     Value span = read_memory(b, offset_place(job, NOTE_SPAN), U32), shift = count_ones(b, SUB(span, 1));
     Value thread = thread_idx(b), row = SHR(thread, shift), rows = SHR(u32(threads), shift);
-    Value piece = ADD(read_memory(b, offset_place(job, NOTE_FIRST_PIECE), U32), task), first = MUL(piece, PIECE_CHUNKS);
+    Value piece = ADD(read_memory(b, offset_place(job, NOTE_FIRST_PIECE), U32), task),
+          first = MUL(piece, PIECE_CHUNKS);
     Work work = load_work(l, inner, offset_place(job, JOB_HEADER_BYTES), AND(thread, SUB(span, 1)));
     Value end = MIN(ADD(first, PIECE_CHUNKS), chunk_count(b, work.length));
     Place own = indexed_place(b, scratch_place(l, threads * size), thread, size);
     States total = new_states_like(l, inner->models);
     COUNT (round, first, ADD(first, PIECE_CHUNKS), rows) {
-        WHEN (AND(LT(row, rows), LT(ADD(round, row), end))) store_states(l, own, fold_chunk(l, inner, work, ADD(round, row)));
+        WHEN (AND(LT(row, rows), LT(ADD(round, row), end)))
+            store_states(l, own, fold_chunk(l, inner, work, ADD(round, row)));
         sync_block(b);
         WHEN (EQ(row, 0)) {
             COUNT (chunk, round, MIN(ADD(round, rows), end), 1) {
@@ -52,17 +60,23 @@ void help_across(Lowering *l, Place job, Value task, void *context) {
         }
         sync_block(b);
     }
-    WHEN (EQ(row, 0)) store_states(l, indexed_place(b, partials_place(b, inner, job, work, thread), piece, piece_stride(l, inner)), total);
+    WHEN (EQ(row, 0))
+        store_states(
+            l, indexed_place(b, partials_place(b, inner, job, work, thread), piece, piece_stride(l, inner)),
+            total);
 }
 
 /* Has the pieces from `next` on done by helpers, if there are any, and gives whether they were. */
-static Value try_to_post(Lowering *l, const Inner *inner, Work work, Value next, Value most_pieces, States total) {
+static Value try_to_post(Lowering *l, const Inner *inner, Work work, Value next, Value most_pieces,
+                         States total) {
     Builder *b = l->b;
-    Value bytes = ADD(MUL(AS(I64, most_pieces), piece_stride(l, inner)), JOB_HEADER_BYTES + stored_work_bytes(work));
+    Value bytes =
+        ADD(MUL(AS(I64, most_pieces), piece_stride(l, inner)), JOB_HEADER_BYTES + stored_work_bytes(work));
     Value job = open_job(l, inner->board, bytes);
     WHEN (NE(job, 0)) {
-        Place place = job_place(l, inner->board, job);
-        Value lanes = AS(U32, SUB(i32(WARP_SIZE), build_unary(b, OP_CLZ, ballot(b, team_warp(l), GT(work.length, 0)))));
+        Place place = place_of_job(l, inner->board, job);
+        Value lanes =
+            AS(U32, SUB(i32(WARP_SIZE), build_unary(b, OP_CLZ, ballot(b, team_warp(l), GT(work.length, 0)))));
         store_work(l, offset_place(place, JOB_HEADER_BYTES), work);
         WHEN (EQ(lane_idx(b), 0)) {
             write_memory(b, offset_place(place, NOTE_FIRST_PIECE), next);
@@ -70,7 +84,9 @@ static Value try_to_post(Lowering *l, const Inner *inner, Work work, Value next,
         }
         run_job(l, inner->board, job, inner->job_kind, SUB(most_pieces, next));
         Value pieces = CEIL_DIV(chunk_count(b, work.length), PIECE_CHUNKS);
-        if (total.count) merge_records(l, total, partials_place(b, inner, place, work, lane_idx(b)), piece_stride(l, inner), next, pieces, 16);
+        if (total.count)
+            merge_records(l, total, partials_place(b, inner, place, work, lane_idx(b)),
+                          piece_stride(l, inner), next, pieces, 16);
     }
     return NE(job, 0);
 }
@@ -87,7 +103,8 @@ void run_across(Lowering *l, Inner *inner, Work work) {
                 WHEN (GT(SUB(most_chunks, first), short_length(l, inner) >> MIN_CHUNK_LOG2))
                     build_break_if(b, try_to_post(l, inner, work, piece, most_pieces, total), pieces);
             States part = new_states_like(l, total);
-            COUNT (chunk, first, MIN(ADD(first, PIECE_CHUNKS), chunks), 1) merge_states(l, part, fold_chunk(l, inner, work, chunk));
+            COUNT (chunk, first, MIN(ADD(first, PIECE_CHUNKS), chunks), 1)
+                merge_states(l, part, fold_chunk(l, inner, work, chunk));
             merge_states(l, total, part);
         }
     }

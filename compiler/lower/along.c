@@ -1,5 +1,6 @@
-/* Inner ranges whose items are neighbours, as segments and rows are. Short ones go to teams of 1 to 32 lanes, several
- * at a time. A long one is cut into chunks for whole warps: lane k joins the k-th run of chunks, then the lanes join. */
+/* Inner ranges whose items are neighbours, as segments and rows are. Short ones go to teams of 1 to 32 lanes,
+ * several at a time. A long one is cut into chunks for whole warps: lane k joins the k-th run of chunks, then
+ * the lanes join. */
 #include "compiler/lower/board.h"
 #include "compiler/lower/inner.h"
 #include "compiler/lower/sweep.h"
@@ -9,13 +10,15 @@ enum { MIN_CHUNK_LOG2 = 12, MAX_CHUNKS_LOG2 = 12, MIN_POSTED_CHUNKS = 3 };
 
 /* ---- Short ranges ---- */
 
-/* One lane each if that suits most, which leaves the rest for another round; else teams that fit the longest. */
+/* One lane each if that suits most, which leaves the rest for another round; else teams that fit the longest.
+ */
 static Value choose_width(Lowering *l, const Inner *inner, Value length, Value waiting) {
     Builder *b = l->b;
     Warp warp = team_warp(l);
     Value width = VARIABLE(u32(1)), too_long = ballot(b, warp, GT(length, inner->items));
     WHEN (GT(MUL(count_ones(b, too_long), 2), count_ones(b, waiting)))
-        SET(width, build_power_of_two(b, CEIL_DIV(warp_total(b, warp, OP_MAX, AS(U32, length)), inner->items), warp.most));
+        SET(width, build_power_of_two(b, CEIL_DIV(warp_total(b, warp, OP_MAX, AS(U32, length)), inner->items),
+                                      warp.most));
     return width;
 }
 
@@ -61,7 +64,9 @@ static Value chunk_shift(Builder *b, Value length) {
     return SUB(MAX(ceil_log2(b, length), MIN_CHUNK_LOG2 + MAX_CHUNKS_LOG2), MAX_CHUNKS_LOG2);
 }
 
-static Value chunk_count(Builder *b, Value length) { return AS(U32, ADD(SHR(SUB(length, 1), chunk_shift(b, length)), 1)); }
+static Value chunk_count(Builder *b, Value length) {
+    return AS(U32, ADD(SHR(SUB(length, 1), chunk_shift(b, length)), 1));
+}
 
 static Chunks number_chunks(Lowering *l, Value length) {
     Builder *b = l->b;
@@ -92,15 +97,18 @@ static States fold_chunk(Lowering *l, Inner *inner, const Range *range, Value ch
     return fold_range(l, inner, part, (Team){lane_idx(b), team_warp(l).count});
 }
 
-static Place partials_place(Place job, Work work) { return offset_place(job, JOB_HEADER_BYTES + stored_work_bytes(work)); }
+static Place partials_place(Place job, Work work) {
+    return offset_place(job, JOB_HEADER_BYTES + stored_work_bytes(work));
+}
 
 /* Has the chunks from `next` on done by helpers, if there are any. */
 static void try_to_post(Lowering *l, const Inner *inner, Work work, Chunks chunks, Value next, Value job) {
     Builder *b = l->b;
-    Value bytes = ADD(MUL(AS(I64, chunks.total), record_size(inner->models)), JOB_HEADER_BYTES + stored_work_bytes(work));
+    Value bytes = ADD(MUL(AS(I64, chunks.total), record_size(inner->models)),
+                      JOB_HEADER_BYTES + stored_work_bytes(work));
     SET(job, open_job(l, inner->board, bytes));
     WHEN (NE(job, 0)) {
-        Place place = job_place(l, inner->board, job);
+        Place place = place_of_job(l, inner->board, job);
         store_work(l, offset_place(place, JOB_HEADER_BYTES), work);
         WHEN (EQ(lane_idx(b), 0)) write_memory(b, offset_place(place, JOB_NOTES), next);
         run_job(l, inner->board, job, inner->job_kind, CEIL_DIV(SUB(chunks.total, next), team_warp_count(l)));
@@ -111,13 +119,17 @@ void help_along(Lowering *l, Place job, Value task, void *context) {
     Builder *b = l->b;
     Inner *inner = context;
     WHEN (is_team_thread(l)) {
-        Value chunk = ADD(ADD(read_memory(b, offset_place(job, JOB_NOTES), U32), MUL(task, team_warp_count(l))), warp_idx(b));
+        Value chunk =
+            ADD(ADD(read_memory(b, offset_place(job, JOB_NOTES), U32), MUL(task, team_warp_count(l))),
+                warp_idx(b));
         Work work = load_work(l, inner, offset_place(job, JOB_HEADER_BYTES), lane_idx(b));
         Chunks chunks = number_chunks(l, work.length);
         WHEN (LT(chunk, chunks.total)) {
             Range range = range_of_chunk(l, work, chunks, chunk);
             States partials = fold_chunk(l, inner, &range, chunk);
-            WHEN (EQ(lane_idx(b), 0)) store_states(l, indexed_place(b, partials_place(job, work), chunk, record_size(partials)), partials);
+            WHEN (EQ(lane_idx(b), 0))
+                store_states(l, indexed_place(b, partials_place(job, work), chunk, record_size(partials)),
+                             partials);
         }
     }
 }
@@ -129,10 +141,12 @@ static void run_long(Lowering *l, Inner *inner, Work work) {
     Value next = VARIABLE(u32(0)), job = VARIABLE(u32(0));
     LOOP (ranges) {
         Range range = range_of_chunk(l, work, chunks, next);
-        Value run = CEIL_DIV(SUB(range.end, range.first), warp.most), own_first = ADD(range.first, MUL(lane_idx(b), run));
+        Value run = CEIL_DIV(SUB(range.end, range.first), warp.most),
+              own_first = ADD(range.first, MUL(lane_idx(b), run));
         States held = new_states_like(l, inner->models);
         LOOP (alone) {
-            WHEN (AND(EQ(job, 0), GE(SUB(chunks.total, next), MIN_POSTED_CHUNKS))) try_to_post(l, inner, work, chunks, next, job);
+            WHEN (AND(EQ(job, 0), GE(SUB(chunks.total, next), MIN_POSTED_CHUNKS)))
+                try_to_post(l, inner, work, chunks, next, job);
             build_break_if(b, NE(job, 0), alone);
             States partials = shuffle_states(l, warp, "idx", fold_chunk(l, inner, &range, next), u32(0));
             WHEN (LT(SUB(next, own_first), run)) merge_states(l, held, partials);
@@ -140,7 +154,10 @@ static void run_long(Lowering *l, Inner *inner, Work work) {
             build_break_if(b, EQ(next, range.end), alone);
         }
         if (held.count)
-            WHEN (NE(job, 0)) merge_records(l, held, partials_place(job_place(l, inner->board, job), work), record_size(held), MAX(next, own_first), MIN(ADD(own_first, run), range.end), 8);
+            WHEN (NE(job, 0))
+                merge_records(l, held, partials_place(place_of_job(l, inner->board, job), work),
+                              record_size(held), MAX(next, own_first), MIN(ADD(own_first, run), range.end),
+                              8);
         WHEN (GT(SUB(range.end, range.first), 1)) reduce_in_warp(l, warp, held);
         States total = shuffle_states(l, warp, "idx", held, u32(0));
         WHEN (EQ(lane_idx(b), range.owner)) feed_targets(l, inner, total);
@@ -154,5 +171,6 @@ void run_along(Lowering *l, Inner *inner, Work work) {
     run_short(l, inner, work);
     if (!inner->board) return;
     Value is_long = GT(work.length, short_length(l, inner));
-    WHEN (any_in_warp(b, team_warp(l), is_long)) run_long(l, inner, (Work){work.begin, SELECT(is_long, work.length, i64(0)), work.captures});
+    WHEN (any_in_warp(b, team_warp(l), is_long))
+        run_long(l, inner, (Work){work.begin, SELECT(is_long, work.length, i64(0)), work.captures});
 }

@@ -1,5 +1,5 @@
-/* Walks the kernel with the effects that no barrier has followed yet, and puts one before whatever conflicts with
- * them. Loops feed their ends back to their heads, so the walk repeats until nothing changes. */
+/* Walks the kernel with the effects that no barrier has followed yet, and puts one before whatever conflicts
+ * with them. Loops feed their ends back to their heads, so the walk repeats until nothing changes. */
 #include "compiler/lower/accumulators.h"
 #include "compiler/lower/effects.h"
 #include "compiler/lower/passes.h"
@@ -12,8 +12,9 @@ typedef struct Flow {
 
 /* What comes after a block. */
 typedef struct Sequel {
-    bool is_scalar;    /* one thread could run all of it, to the kernel's end */
-    Effects divergent; /* of the code that follows at once where not all threads go, and no barrier can stand */
+    bool is_scalar; /* one thread could run all of it, to the kernel's end */
+    Effects
+        divergent; /* of the code that follows at once where not all threads go, and no barrier can stand */
 } Sequel;
 
 typedef struct Target {
@@ -62,7 +63,8 @@ static void settle(const Placer *p, Stmt *barrier, Flow *flow) {
     Settlement *settlement = barrier->settlement;
     EACH (Effect, effect, flow->pending) {
         if (effect->loop && effect->storage) add_loop_in_order(p->unit, &settlement->loops, effect->loop);
-        if (has_slots(effect) && !has_storage(settlement->slots, effect->storage)) PUSH(p->unit, settlement->slots, effect->storage);
+        if (has_slots(effect) && !has_storage(settlement->slots, effect->storage))
+            PUSH(p->unit, settlement->slots, effect->storage);
     }
     flow->pending = (Effects){0};
     flow->is_alone = barrier->op == OP_FINISH;
@@ -79,19 +81,23 @@ static void guard(Placer *p, Block *block, Flow *flow, Effects coming) {
 }
 
 static bool is_barrier(const Stmt *stmt) {
-    return stmt->op == OP_BARRIER || stmt->op == OP_FINISH || stmt->op == OP_SYNC_GRID || stmt->op == OP_REDUCE_AND_BROADCAST;
+    return stmt->op == OP_BARRIER || stmt->op == OP_FINISH || stmt->op == OP_SYNC_GRID ||
+           stmt->op == OP_REDUCE_AND_BROADCAST;
 }
 
 static bool needs_threads(const Stmt *stmt, const void *context) {
     (void)context;
-    if (is_parallel_loop(stmt) || op_info[stmt->op].class == CLASS_COLLECTIVE || stmt->op == OP_ACCUMULATE) return true;
+    if (is_parallel_loop(stmt) || op_info[stmt->op].class == CLASS_COLLECTIVE || stmt->op == OP_ACCUMULATE)
+        return true;
     EACH (Value, result, stmt->results)
         if (result->reg->uniformity != UNIFORM) return true;
-    return stmt->control != UNIFORM || (stmt->op == OP_STORE && !stmt->is_once && stmt->storage->kind != STORAGE_LOCAL);
+    return stmt->control != UNIFORM ||
+           (stmt->op == OP_STORE && !stmt->is_once && stmt->storage->kind != STORAGE_LOCAL);
 }
 
 static bool is_scalar(const Stmt *stmt) {
-    return !needs_threads(stmt, NULL) && !any_stmt(stmt->body, needs_threads, NULL) && !any_stmt(stmt->otherwise, needs_threads, NULL);
+    return !needs_threads(stmt, NULL) && !any_stmt(stmt->body, needs_threads, NULL) &&
+           !any_stmt(stmt->otherwise, needs_threads, NULL);
 }
 
 static Stmt *start_of_scalar_end(Block block) {
@@ -137,7 +143,7 @@ static Effects *back_edge(Placer *p, const Stmt *loop) {
 }
 
 static void place_within(Placer *p, Stmt *stmt, Flow *flow, Sequel sequel) {
-    Target target = {stmt, sequel, {0}, p->targets};
+    Target target = {.stmt = stmt, .sequel = sequel, .outer = p->targets};
     p->targets = &target;
     if (stmt->op == OP_LOOP || stmt->op == OP_FOR) {
         join_effects(p->unit, &flow->pending, *back_edge(p, stmt));
@@ -170,7 +176,8 @@ static Effects divergent_after(const Placer *p, Stmt *next, Sequel sequel) {
 
 static void place_at(Placer *p, Block *block, Stmt *stmt, Flow *flow, Sequel sequel) {
     Effects coming = {0};
-    join_effects(p->unit, &coming, stmt->op == OP_BREAK ? find_target(p, stmt->target)->sequel.divergent : sequel.divergent);
+    join_effects(p->unit, &coming,
+                 stmt->op == OP_BREAK ? find_target(p, stmt->target)->sequel.divergent : sequel.divergent);
     if (can_hold_barriers(stmt)) {
         guard(p, block, flow, coming);
         place_within(p, stmt, flow, sequel);

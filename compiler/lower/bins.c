@@ -56,7 +56,8 @@ static Bins *new_bins(Lowering *l, Storage *array, uint32_t entries) {
     Value groups = element_count(b, array);
     Value spare = DIV(i64(entries), build_power_of_two(b, groups, entries));
     bins->fits = LE(groups, entries);
-    bins->copies = SELECT(bins->fits, MIN(spare, floor_power_of_two(l->block_size)), i64(smaller(WARP_SIZE, entries / MIN_ENTRIES)));
+    bins->copies = SELECT(bins->fits, MIN(spare, floor_power_of_two(l->block_size)),
+                          i64(smaller(WARP_SIZE, entries / MIN_ENTRIES)));
     bins->used = SELECT(bins->fits, MUL(groups, bins->copies), i64(entries / 2));
 
     COUNT (entry, thread_idx(b), AS(U32, SELECT(bins->fits, bins->used, i64(entries))), l->block_size)
@@ -96,7 +97,8 @@ static void deposit(Lowering *l, const Bins *bins, Value index, State fed) {
     Value is_private = VARIABLE(boolean(true));
     WHEN (NOT(bins->fits)) {
         Value scattered = SHR(MUL(AS(U32, index), 0x9e3779b1), 20);
-        SET(entry, AND(ADD(MUL(scattered, copies), AND(thread_idx(b), SUB(copies, 1))), bins->entries / 2 - 1));
+        SET(entry,
+            AND(ADD(MUL(scattered, copies), AND(thread_idx(b), SUB(copies, 1))), bins->entries / 2 - 1));
         SET(is_private, claims_entry(l, bins, entry, index));
     }
     WHEN (is_private) {
@@ -125,7 +127,8 @@ void feed_bins(Lowering *l, const Bins *bins, Value index, State fed) {
     merge_state(l, bins->recent, fed);
 }
 
-/* With a step, an entry moves to the copy that far below, if that holds the same group. Otherwise to the array. */
+/* With a step, an entry moves to the copy that far below, if that holds the same group. Otherwise to the
+ * array. */
 static void pass_entry_on(Lowering *l, const Bins *bins, Value entry, Value step) {
     Builder *b = l->b;
     Value group = VARIABLE(DIV(entry, AS(U32, bins->copies))), stays = VARIABLE(NE(step, 0));
@@ -151,7 +154,8 @@ static void empty_table(Lowering *l, const Bins *bins) {
         sync_block(b);
         COUNT (entry, thread_idx(b), AS(U32, bins->used), l->block_size)
             WHEN (LT(SUB(AND(entry, SUB(copies, 1)), step), MAX(step, 1)))
-                WHEN (is_cell_used(l, bins->monoid, entry_place(l, bins, entry))) pass_entry_on(l, bins, entry, step);
+                WHEN (is_cell_used(l, bins->monoid, entry_place(l, bins, entry)))
+                    pass_entry_on(l, bins, entry, step);
         build_break_if(b, EQ(step, 0), halvings);
         SET(step, SHR(step, 1));
     }

@@ -1,6 +1,6 @@
-/* While a loop feeds an array of accumulators, each block keeps its own cells in shared memory. If the array fits,
- * the table holds it several times over, so that lanes seldom meet. If not, its entries go to the first groups that
- * ask for them, which are likely to be the frequent ones. */
+/* While a loop feeds an array of accumulators, each block keeps its own cells in shared memory. If the array
+ * fits, the table holds it several times over, so that lanes seldom meet. If not, its entries go to the first
+ * groups that ask for them, which are likely to be the frequent ones. */
 #ifndef RDSL_BINS_H
 #define RDSL_BINS_H
 

@@ -5,8 +5,9 @@
 
 enum { MAX_POSTERS = 4096, JOB_UNIT = 16, POOL_BASE_BYTES = 4 << 20, PATIENT_POLLS = 24 };
 
-/* The zeroed part. CLAIMS counts tickets in its lower half and finished shares in its upper. Each warp that has
- * ever posted owns a word from OFFERS on, with its job in the lower half and its unclaimed tasks in the upper. */
+/* The zeroed part. CLAIMS counts tickets in its lower half and finished shares in its upper. Each warp that
+ * has ever posted owns a word from OFFERS on, with its job in the lower half and its unclaimed tasks in the
+ * upper. */
 enum { CLAIMS = 0, LEAVERS = 8, POSTERS = LINE_BYTES, POOL_USED = LINE_BYTES + 8, OFFERS = 2 * LINE_BYTES };
 
 /* What each warp keeps in shared memory, so that its next job can reuse the last one's room. */
@@ -28,7 +29,8 @@ Board *new_board(Lowering *l, Value is_needed, uint32_t bytes_per_thousand_items
     Builder *b = l->b;
     Board *board = NEW(l->unit, Board);
     Value items = largest_array(l);
-    Value base = MIN(ADD(MUL_SATURATED(items, 8), POOL_BASE_BYTES / 8), POOL_BASE_BYTES / l->nested_loop_count);
+    Value base =
+        MIN(ADD(MUL_SATURATED(items, 8), POOL_BASE_BYTES / 8), POOL_BASE_BYTES / l->nested_loop_count);
     Value bytes = ADD(base, MUL_SATURATED(DIV(items, 1000), bytes_per_thousand_items));
     board->is_needed = AND(is_needed, GT(grid_size(l), 1));
     board->pool_units = SELECT(board->is_needed, MIN(DIV(bytes, JOB_UNIT), INT32_MAX), i64(0));
@@ -43,15 +45,23 @@ uint32_t add_job_kind(Lowering *l, Board *board, TaskBuilder *build, void *conte
     return board->kinds.count - 1;
 }
 
-static Place word_place(Lowering *l, const Board *board, uint32_t word) { return offset_place(workspace_place(l, board->zeroed), word); }
-static Place offer_place(Lowering *l, const Board *board, Value offer) { return indexed_place(l->b, word_place(l, board, OFFERS), offer, 8); }
-static Value upper_half(Builder *b, Value word) { return AS(I32, SHR(word, 32)); }
+static Place word_place(Lowering *l, const Board *board, uint32_t word) {
+    return offset_place(workspace_place(l, board->zeroed), word);
+}
+static Place offer_place(Lowering *l, const Board *board, Value offer) {
+    return indexed_place(l->b, word_place(l, board, OFFERS), offer, 8);
+}
+static Value upper_half(Builder *b, Value word) {
+    return AS(I32, SHR(word, 32));
+}
 
 static Place own_place(Lowering *l, const Board *board, Value warp, uint32_t field) {
     return indexed_place(l->b, loop_room_place(l, board->room + field), warp, OWN_BYTES);
 }
 
-Place job_place(Lowering *l, const Board *board, Value job) { return indexed_place(l->b, workspace_place(l, board->pool), job, JOB_UNIT); }
+Place place_of_job(Lowering *l, const Board *board, Value job) {
+    return indexed_place(l->b, workspace_place(l, board->pool), job, JOB_UNIT);
+}
 
 /* ---- Shares ---- */
 
@@ -63,7 +73,8 @@ static Value claim_share(Lowering *l, const Board *board, bool has_finished_one,
         sync_block(b);
         WHEN (is_first_thread(l)) {
             Value amount = i64(has_finished_one ? (1LL << 32) + 1 : 1);
-            write_memory(b, mailbox, AS(U32, atomic(b, "add", word_place(l, board, CLAIMS), amount, ORDER_RELAXED)));
+            write_memory(b, mailbox,
+                         AS(U32, atomic(b, "add", word_place(l, board, CLAIMS), amount, ORDER_RELAXED)));
         }
         sync_block(b);
         SET(share, read_memory(b, mailbox, U32));
@@ -75,7 +86,8 @@ Value first_share(Lowering *l, Board *board, Value shares) {
     Builder *b = l->b;
     board->shares = shares;
     WHEN (LT(thread_idx(b), team_warp_count(l)))
-        for (uint32_t field = OWN_OFFER; field <= OWN_UNITS; field += 4) write_memory(b, own_place(l, board, thread_idx(b), field), u32(0));
+        for (uint32_t field = OWN_OFFER; field <= OWN_UNITS; field += 4)
+            write_memory(b, own_place(l, board, thread_idx(b), field), u32(0));
     return claim_share(l, board, false, block_idx(b));
 }
 
@@ -105,10 +117,12 @@ static Value find_room(Lowering *l, const Board *board, Value units) {
     Builder *b = l->b;
     Place own = own_place(l, board, warp_idx(b), 0);
     WHEN (EQ(read_memory(b, offset_place(own, OWN_OFFER), U32), 0))
-        write_memory(b, offset_place(own, OWN_OFFER), ADD(atomic(b, "add", word_place(l, board, POSTERS), u32(1), ORDER_RELAXED), 1));
+        write_memory(b, offset_place(own, OWN_OFFER),
+                     ADD(atomic(b, "add", word_place(l, board, POSTERS), u32(1), ORDER_RELAXED), 1));
     Value had = AS(I64, read_memory(b, offset_place(own, OWN_UNITS), U32));
     WHEN (LT(had, units)) {
-        Value wanted = MAX(units, MUL(had, 2)), start = atomic(b, "add", word_place(l, board, POOL_USED), wanted, ORDER_RELAXED);
+        Value wanted = MAX(units, MUL(had, 2)),
+              start = atomic(b, "add", word_place(l, board, POOL_USED), wanted, ORDER_RELAXED);
         WHEN (LE(ADD(start, wanted), board->pool_units)) {
             write_memory(b, offset_place(own, OWN_JOB), ADD(AS(U32, start), 1));
             write_memory(b, offset_place(own, OWN_UNITS), AS(U32, wanted));
@@ -130,13 +144,14 @@ Value open_job(Lowering *l, const Board *board, Value bytes) {
 
 void run_job(Lowering *l, const Board *board, Value job, uint32_t kind, Value tasks) {
     Builder *b = l->b;
-    Place header = job_place(l, board, job), done = offset_place(header, JOB_DONE);
+    Place header = place_of_job(l, board, job), done = offset_place(header, JOB_DONE);
     sync_warp(b, team_warp(l));
     WHEN (EQ(lane_idx(b), 0)) {
         Value offer = SUB(read_memory(b, own_place(l, board, warp_idx(b), OWN_OFFER), U32), 1);
         write_memory(b, offset_place(header, JOB_KIND), u32(kind));
         write_ordered(b, done, u32(0), ORDER_RELAXED);
-        write_ordered(b, offer_place(l, board, offer), OR(SHL(AS(I64, tasks), 32), AS(I64, job)), ORDER_RELEASE);
+        write_ordered(b, offer_place(l, board, offer), OR(SHL(AS(I64, tasks), 32), AS(I64, job)),
+                      ORDER_RELEASE);
         /* An acquiring load empties the L1 cache under the neighbours, so the polls are relaxed. */
         LOOP (polls) {
             build_break_if(b, EQ(read_ordered(b, done, U32, ORDER_RELAXED), tasks), polls);
@@ -149,13 +164,15 @@ void run_job(Lowering *l, const Board *board, Value job, uint32_t kind, Value ta
 
 /* ---- Helping ---- */
 
-/* The first warp looks at as many offers as it has lanes, and moves `offer` to an open one, or past them all. */
+/* The first warp looks at as many offers as it has lanes, and moves `offer` to an open one, or past them all.
+ */
 static Value look_for_offer(Lowering *l, const Board *board, Value offer) {
     Builder *b = l->b;
     Warp warp = team_warp(l);
     Value posters = MIN(read_ordered(b, word_place(l, board, POSTERS), U32, ORDER_RELAXED), MAX_POSTERS);
     Value candidate = REM(ADD(offer, lane_idx(b)), MAX(posters, 1));
-    Value open = ballot(b, warp, GT(upper_half(b, read_ordered(b, offer_place(l, board, candidate), I64, ORDER_RELAXED)), 0));
+    Value open = ballot(
+        b, warp, GT(upper_half(b, read_ordered(b, offer_place(l, board, candidate), I64, ORDER_RELAXED)), 0));
     Value first_open = value_in_lane(b, warp, candidate, AND(lowest_one(b, open), warp.most - 1));
     SET(offer, SELECT(NE(open, 0), first_open, ADD(offer, warp.most)));
     return NE(open, 0);
@@ -168,7 +185,8 @@ static Value claim_task(Lowering *l, const Board *board, Value offer, Value may_
     Value claim = VARIABLE(i64(0));
     LOOP (search) {
         WHEN (may_be_open) {
-            WHEN (EQ(lane_idx(b), 0)) SET(claim, atomic(b, "add", offer_place(l, board, offer), i64(-(1LL << 32)), ORDER_ACQUIRE));
+            WHEN (EQ(lane_idx(b), 0))
+                SET(claim, atomic(b, "add", offer_place(l, board, offer), i64(-(1LL << 32)), ORDER_ACQUIRE));
             SET(claim, value_in_lane(b, warp, claim, u32(0)));
             build_break_if(b, GT(upper_half(b, claim), 0), search);
         }
@@ -183,7 +201,8 @@ static Value claim_task(Lowering *l, const Board *board, Value offer, Value may_
 
 static void leave(Lowering *l, const Board *board) {
     Builder *b = l->b;
-    WHEN (EQ(atomic(b, "add", word_place(l, board, LEAVERS), u32(1), ORDER_BOTH), AS(U32, SUB(grid_size(l), 1)))) {
+    WHEN (EQ(atomic(b, "add", word_place(l, board, LEAVERS), u32(1), ORDER_BOTH),
+             AS(U32, SUB(grid_size(l), 1)))) {
         write_ordered(b, word_place(l, board, CLAIMS), i64(0), ORDER_RELAXED);
         write_ordered(b, word_place(l, board, LEAVERS), u32(0), ORDER_RELAXED);
         write_ordered(b, word_place(l, board, POSTERS), u32(0), ORDER_RELAXED);
@@ -205,7 +224,7 @@ void serve_jobs(Lowering *l, const Board *board) {
             sync_block(b);
             Value claim = read_memory(b, mailbox, I64), task = AS(U32, SUB(upper_half(b, claim), 1));
             build_break_if(b, EQ(claim, 0), tasks);
-            Place job = job_place(l, board, AS(U32, claim));
+            Place job = place_of_job(l, board, AS(U32, claim));
             Value kind = board->kinds.count > 1 ? read_memory(b, offset_place(job, JOB_KIND), U32) : u32(0);
             for (uint32_t k = 0; k < board->kinds.count; k++)
                 WHEN (EQ(kind, k)) board->kinds.at[k].build(l, job, task, board->kinds.at[k].context);

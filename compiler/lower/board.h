@@ -1,6 +1,6 @@
-/* Balances a loop with inner loops. Blocks claim its shares; one that finds none left stays to help. A warp with long
- * inner ranges works alone until helpers outnumber the blocks still at work, and then posts the rest as a job.
- * Everyone waits only for blocks that are running, so the grid need not be resident. */
+/* Balances a loop with inner loops. Blocks claim its shares; one that finds none left stays to help. A warp
+ * with long inner ranges works alone until helpers outnumber the blocks still at work, and then posts the
+ * rest as a job. Everyone waits only for blocks that are running, so the grid need not be resident. */
 #ifndef RDSL_BOARD_H
 #define RDSL_BOARD_H
 
@@ -14,7 +14,8 @@ typedef struct Board Board;
 /* Builds a whole block's work on one task, a u32, of a job. */
 typedef void TaskBuilder(Lowering *l, Place job, Value task, void *context);
 
-/* While `is_needed`, a planned bool, does not hold, shares are dealt by block number and no job may be posted. */
+/* While `is_needed`, a planned bool, does not hold, shares are dealt by block number and no job may be
+ * posted. */
 Board *new_board(Lowering *l, Value is_needed, uint32_t bytes_per_thousand_items);
 /* Gives the kind of the jobs whose tasks this builds. */
 uint32_t add_job_kind(Lowering *l, Board *board, TaskBuilder *build, void *context);
@@ -26,7 +27,7 @@ void serve_jobs(Lowering *l, const Board *board);
 
 /* All of a warp calls these. A job is a u32, which is 0 if there is no one to help or no room. */
 Value open_job(Lowering *l, const Board *board, Value bytes);
-Place job_place(Lowering *l, const Board *board, Value job);
+Place place_of_job(Lowering *l, const Board *board, Value job);
 /* Posts the job, and waits until the helpers have done it. */
 void run_job(Lowering *l, const Board *board, Value job, uint32_t kind, Value tasks);
 

@@ -27,7 +27,9 @@ static CellKind kind_of(const Monoid *monoid) {
     return monoid->layout->size <= 8 ? CELL_SWAPPED : CELL_LOCKED;
 }
 
-static uint32_t lock_offset(const Monoid *monoid) { return align_up(monoid->layout->size, 4); }
+static uint32_t lock_offset(const Monoid *monoid) {
+    return align_up(monoid->layout->size, 4);
+}
 
 uint32_t cell_size(const Monoid *monoid) {
     switch (kind_of(monoid)) {
@@ -37,12 +39,15 @@ uint32_t cell_size(const Monoid *monoid) {
     }
 }
 
-static Scalar word_type(uint32_t size) { return size % 8 ? U32 : U64; }
+static Scalar word_type(uint32_t size) {
+    return size % 8 ? U32 : U64;
+}
 
 bool is_plain_cell(const Reducer *reducer) {
     Scalar type = reducer->type->scalar;
     if (type == F64) return reducer->kind == REDUCER_SUM;
-    return type >= I32 && type <= U64 && (reducer->kind == REDUCER_SUM || reducer->kind == REDUCER_OR || reducer->kind == REDUCER_XOR);
+    return type >= I32 && type <= U64 &&
+           (reducer->kind == REDUCER_SUM || reducer->kind == REDUCER_OR || reducer->kind == REDUCER_XOR);
 }
 
 bool retries_in_shared(const Monoid *monoid) {
@@ -68,9 +73,9 @@ static Value flip_negatives(Builder *b, Value bits) {
     return XOR(bits, SHR(BITS_AS(bits.type, sign), 1));
 }
 
-/* A float minimum or maximum is kept as its distance from the identity, which puts every NaN beyond all numbers.
- * Any other field is kept as the bits in which it differs from an empty one; so `min` becomes an unsigned
- * maximum, and `and` an `or`. */
+/* A float minimum or maximum is kept as its distance from the identity, which puts every NaN beyond all
+ * numbers. Any other field is kept as the bits in which it differs from an empty one; so `min` becomes an
+ * unsigned maximum, and `and` an `or`. */
 static Value encode_field(Builder *b, const Monoid *monoid, uint32_t field, Value value) {
     Value bits = bits_of(b, value), empty = bits_of(b, monoid->empty.at[field]);
     if (monoid->reducer->kind == REDUCER_SUM) return bits;
@@ -83,8 +88,10 @@ static Value decode_field(Builder *b, const Monoid *monoid, uint32_t field, Valu
     Scalar type = monoid->empty.at[field].type;
     Value empty = bits_of(b, monoid->empty.at[field]);
     if (has_float_key(monoid))
-        bits = flip_negatives(b, build_binary(b, monoid->reducer->kind == REDUCER_MAX ? OP_ADD : OP_SUB, flip_negatives(b, empty), bits));
-    else if (monoid->reducer->kind != REDUCER_SUM) bits = XOR(bits, empty);
+        bits = flip_negatives(b, build_binary(b, monoid->reducer->kind == REDUCER_MAX ? OP_ADD : OP_SUB,
+                                              flip_negatives(b, empty), bits));
+    else if (monoid->reducer->kind != REDUCER_SUM)
+        bits = XOR(bits, empty);
     return type == BOOL ? NE(AND(bits, 1), 0) : BITS_AS(type, bits);
 }
 
@@ -92,7 +99,8 @@ static Value pack(Builder *b, State state) {
     const Monoid *monoid = state.monoid;
     Value word = constant(word_type(cell_size(monoid)), 0);
     for (uint32_t i = 0; i < state.fields.count; i++)
-        word = OR(word, SHL(AS(word.type, encode_field(b, monoid, i, state.fields.at[i])), 8LL * monoid->layout->leaves[i].offset));
+        word = OR(word, SHL(AS(word.type, encode_field(b, monoid, i, state.fields.at[i])),
+                            8LL * monoid->layout->leaves[i].offset));
     return word;
 }
 
@@ -107,7 +115,9 @@ static State unpack(Lowering *l, const Monoid *monoid, Value word) {
     return state;
 }
 
-static Scalar stored_type(Leaf leaf) { return leaf.scalar == BOOL ? U8 : word_type(scalar_size(leaf.scalar)); }
+static Scalar stored_type(Leaf leaf) {
+    return leaf.scalar == BOOL ? U8 : word_type(scalar_size(leaf.scalar));
+}
 
 static Value read_field(Builder *b, const Monoid *monoid, Place cell, uint32_t field, Order order) {
     Leaf leaf = monoid->layout->leaves[field];
@@ -116,14 +126,16 @@ static Value read_field(Builder *b, const Monoid *monoid, Place cell, uint32_t f
 }
 
 static void read_fields(Builder *b, Place cell, State into, Order order) {
-    for (uint32_t i = 0; i < into.fields.count; i++) SET(into.fields.at[i], read_field(b, into.monoid, cell, i, order));
+    for (uint32_t i = 0; i < into.fields.count; i++)
+        SET(into.fields.at[i], read_field(b, into.monoid, cell, i, order));
 }
 
 static void write_fields(Builder *b, Place cell, State state) {
     for (uint32_t i = 0; i < state.fields.count; i++) {
         Leaf leaf = state.monoid->layout->leaves[i];
         Value bits = encode_field(b, state.monoid, i, state.fields.at[i]);
-        write_ordered(b, offset_place(cell, leaf.offset), leaf.scalar == BOOL ? NE(bits, 0) : bits, ORDER_RELAXED);
+        write_ordered(b, offset_place(cell, leaf.offset), leaf.scalar == BOOL ? NE(bits, 0) : bits,
+                      ORDER_RELAXED);
     }
 }
 
@@ -135,8 +147,10 @@ void clear_cell(Lowering *l, const Monoid *monoid, Place cell) {
     Builder *b = l->b;
     Value zero = constant(word_type(cell_size(monoid)), 0);
     uint32_t size = scalar_size(zero.type), words = cell_size(monoid) / size;
-    if (words > MAX_UNROLLED_WORDS) COUNT (at, u32(0), u32(words), 1) write_memory(b, indexed_place(b, cell, at, size), zero);
-    else for (uint32_t at = 0; at < words; at++) write_memory(b, offset_place(cell, at * size), zero);
+    if (words > MAX_UNROLLED_WORDS)
+        COUNT (at, u32(0), u32(words), 1) write_memory(b, indexed_place(b, cell, at, size), zero);
+    else
+        for (uint32_t at = 0; at < words; at++) write_memory(b, offset_place(cell, at * size), zero);
 }
 
 Value is_cell_used(Lowering *l, const Monoid *monoid, Place cell) {
@@ -144,14 +158,17 @@ Value is_cell_used(Lowering *l, const Monoid *monoid, Place cell) {
     Scalar type = word_type(cell_size(monoid));
     uint32_t size = scalar_size(type), words = cell_size(monoid) / size;
     Value ones = VARIABLE(read_memory(b, cell, type));
-    if (words > 1) COUNT (at, u32(1), u32(words), 1) SET(ones, OR(ones, read_memory(b, indexed_place(b, cell, at, size), type)));
+    if (words > 1)
+        COUNT (at, u32(1), u32(words), 1)
+            SET(ones, OR(ones, read_memory(b, indexed_place(b, cell, at, size), type)));
     return NE(ones, 0);
 }
 
 State load_cell(Lowering *l, const Monoid *monoid, Place cell) {
     Builder *b = l->b;
     CellKind kind = kind_of(monoid);
-    if (kind == CELL_NATIVE || kind == CELL_SWAPPED) return unpack(l, monoid, read_memory(b, cell, word_type(cell_size(monoid))));
+    if (kind == CELL_NATIVE || kind == CELL_SWAPPED)
+        return unpack(l, monoid, read_memory(b, cell, word_type(cell_size(monoid))));
     State state = new_state(l, monoid);
     if (kind == CELL_LOCKED) {
         read_fields(b, cell, state, ORDER_PLAIN);
@@ -167,7 +184,8 @@ State load_cell(Lowering *l, const Monoid *monoid, Place cell) {
 static State exchange_natively(Lowering *l, Place cell, State state) {
     Builder *b = l->b;
     bool is_sum = state.monoid->reducer->kind == REDUCER_SUM;
-    Value old = atomic(b, native_atomic(state.monoid), cell, is_sum ? state.fields.at[0] : pack(b, state), ORDER_RELAXED);
+    Value old = atomic(b, native_atomic(state.monoid), cell, is_sum ? state.fields.at[0] : pack(b, state),
+                       ORDER_RELAXED);
     return unpack(l, state.monoid, bits_of(b, old));
 }
 
@@ -224,9 +242,14 @@ State exchange_cell(Lowering *l, Place cell, State state) {
 void feed_cell(Lowering *l, Place cell, State state) {
     Builder *b = l->b;
     Value first = state.fields.at[0];
-    bool is_wide_count = state.monoid->reducer->kind == REDUCER_SUM && (first.type == I64 || first.type == U64);
-    if (kind_of(state.monoid) == CELL_LIMBS) spill_state(l, (Limbs){cell, 8, true}, state);
-    else if (kind_of(state.monoid) == CELL_LOCKED) exchange_under_lock(l, cell, state, true);
-    else if (is_wide_count && cell.space == SPACE_SHARED) add_by_halves(b, cell, AS(I64, first));
-    else exchange_cell(l, cell, state);
+    bool is_wide_count =
+        state.monoid->reducer->kind == REDUCER_SUM && (first.type == I64 || first.type == U64);
+    if (kind_of(state.monoid) == CELL_LIMBS)
+        spill_state(l, (Limbs){cell, 8, true}, state);
+    else if (kind_of(state.monoid) == CELL_LOCKED)
+        exchange_under_lock(l, cell, state, true);
+    else if (is_wide_count && cell.space == SPACE_SHARED)
+        add_by_halves(b, cell, AS(I64, first));
+    else
+        exchange_cell(l, cell, state);
 }

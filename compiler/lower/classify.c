@@ -4,14 +4,14 @@
 /* An inner loop this short is not worth a team. */
 enum { SEQUENTIAL_LENGTH = 8 };
 
-static bool declares(const Stmt *stmt, const void *storage) { return stmt->op == OP_DECLARE && stmt->storage == storage; }
+static bool declares(const Stmt *stmt, const void *storage) {
+    return stmt->op == OP_DECLARE && stmt->storage == storage;
+}
 
-/* A `var` array, or the running value that a fetch needs, lives with the thread that owns the outer iteration. */
+/* A `var` array lives with the thread that owns the outer iteration. */
 static bool needs_owner(const Stmt *stmt, const void *loop) {
     const Storage *storage = stmt->storage;
-    if (!is_access(stmt) || storage->kind != STORAGE_LOCAL) return false;
-    bool is_fetch = stmt->op == OP_ACCUMULATE && stmt->results.count;
-    if (storage->reducer && !(is_fetch && storage->is_thread_own)) return false;
+    if (!is_access(stmt) || storage->kind != STORAGE_LOCAL || storage->reducer) return false;
     return !any_stmt(((const Stmt *)loop)->body, declares, storage);
 }
 
@@ -24,25 +24,20 @@ static bool is_short(const Stmt *loop) {
 static void classify_block(Block block, uint32_t depth) {
     EACH_STMT (stmt, block) {
         bool is_parallel = is_parallel_loop(stmt);
-        if (is_parallel && depth > 0 && (depth > 1 || is_short(stmt) || any_stmt(stmt->body, needs_owner, stmt))) {
+        if (is_parallel && depth > 0 &&
+            (depth > 1 || is_short(stmt) || any_stmt(stmt->body, needs_owner, stmt))) {
             stmt->op = OP_FOR;
             stmt->is_independent = true;
         }
         if (stmt->op == OP_FOR || stmt->op == OP_LOOP)
-            stmt->is_lockstep = depth == 0 && (stmt->body.first ? stmt->body.first : stmt)->control != VARYING;
+            stmt->is_lockstep =
+                depth == 0 && (stmt->body.first ? stmt->body.first : stmt)->control != VARYING;
         classify_block(stmt->body, depth + is_parallel);
         classify_block(stmt->otherwise, depth);
     }
 }
 
-/* Without thread-level calls there are no blocks to speak of: what one loop stores, any iteration may read. */
-static void share_with_grid(Stmt *stmt, void *context) {
-    (void)context;
-    if (stmt->op == OP_STORE && stmt->storage->kind == STORAGE_SHARED && !stmt->is_once) stmt->storage->kind = STORAGE_GLOBAL;
-}
-
 void classify_loops(Program *program, Kernel *kernel) {
     (void)program;
     classify_block(kernel->body, 0);
-    if (!kernel->is_thread_level) walk(kernel->body, share_with_grid, NULL);
 }

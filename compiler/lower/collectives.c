@@ -8,28 +8,25 @@
 #include "compiler/lower/teams.h"
 
 /* The collectives have room of their own, which fits any reducer; the user's array only has to be valid. */
-static void check_room(Lowering *l, const Stmt *stmt) {
+static void require_room(Lowering *l, const Stmt *stmt) {
     Builder *b = l->b;
-    const Storage *room = stmt->room;
-    uint32_t warps = (l->block_size + WARP_SIZE - 1) / WARP_SIZE;
-    Value length = element_count(b, room);
-    if (room->is_dynamic) {
-        const char *message = "shared_mem_bytes is too small: it gives '%s' {0} elements, and %s needs {1}, one for each warp";
-        require(l, GE(length, warps), unit_format(l->unit, message, room->name, stmt->text), length, i64(warps));
-    } else if (length.bits < warps) {
-        unit_error(l->unit, stmt->span, "'%s' is too short for %s, which needs an element for each of the block's %u warps", room->name, stmt->text, warps);
-        unit_hint(l->unit, "leave the argument out, and the compiler finds the room");
-    }
+    Value length = element_count(b, stmt->room), warps = CEIL_DIV(i64(l->block_size), WARP_SIZE);
+    const char *message = unit_format(
+        l->unit,
+        "shared_mem_bytes is too small: it gives '%s' {0} elements, and %s needs {1}, one for each warp",
+        stmt->room->name, stmt->text);
+    require(l, GE(length, warps), message, length, warps);
 }
 
 static void bind_reduction(Lowering *l, const Stmt *stmt, State state) {
     Values leaves = read_state(l, state);
-    for (uint32_t i = 0; i < stmt->results.count; i++) bind_value(&l->copier, stmt->results.at[i], build_snapshot(l->b, leaves.at[i]));
+    for (uint32_t i = 0; i < stmt->results.count; i++)
+        bind_value(&l->copier, stmt->results.at[i], build_snapshot(l->b, leaves.at[i]));
 }
 
 void lower_collective(Lowering *l, const Stmt *stmt) {
     Builder *b = l->b;
-    if (stmt->room) check_room(l, stmt);
+    if (stmt->room && stmt->room->is_dynamic) require_room(l, stmt);
     State state = new_state(l, monoid_of(l, stmt->storage ? stmt->storage->reducer : stmt->reducer));
     States states = one_state(l, state);
     feed_state(l, state, lowered_operands(l, stmt, stmt->op == OP_GRID_REDUCE));
@@ -57,7 +54,8 @@ void lower_collective(Lowering *l, const Stmt *stmt) {
 
 static void list_host_folds(Stmt *stmt, void *context) {
     Lowering *l = context;
-    if (stmt->op != OP_DECLARE || !stmt->storage->accumulator || !stmt->storage->accumulator->host_fold) return;
+    if (stmt->op != OP_DECLARE || !stmt->storage->accumulator || !stmt->storage->accumulator->host_fold)
+        return;
     PUSH(l->unit, l->slot_outputs, stmt->storage);
     PUSH(l->unit, l->launch->host_folds, stmt->storage->accumulator->host_fold);
 }

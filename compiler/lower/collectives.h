@@ -8,7 +8,8 @@ void lower_collective(Lowering *l, const Stmt *stmt);
 void lower_all_reduce(Lowering *l, const Stmt *stmt);
 void lower_gather(Lowering *l, const Stmt *stmt);
 
-/* Outputs that only atomics feed. The first goes at the kernel's start, for the host; the second at its end. */
+/* Outputs that only atomics feed. The first goes at the kernel's start, for the host; the second at its end.
+ */
 void lower_host_fold(Lowering *l);
 void lower_device_fold(Lowering *l);
 

@@ -20,7 +20,8 @@ bool is_grouping_free(Storages accumulators) {
 }
 
 static bool may_feed_much(const Stmt *stmt, const void *storage) {
-    return stmt->op == OP_FEED && stmt->storage == storage && !is_surely_between(stmt->operands.at[1], -MAX_NARROW_ADDEND, MAX_NARROW_ADDEND);
+    return stmt->op == OP_FEED && stmt->storage == storage &&
+           !is_surely_between(stmt->operands.at[1], -MAX_NARROW_ADDEND, MAX_NARROW_ADDEND);
 }
 
 /* Within a tile, an f32 sum need not be carried in f64, nor a count in 64 bits. */
@@ -31,17 +32,22 @@ static bool can_be_narrow(const Stmt *loop, const Storage *storage) {
 }
 
 Collector begin_share(Lowering *l, Site *site, uint32_t items) {
-    Collector collector = {site, NEW_ARRAY(l->unit, Part, site->accumulators.count), new_states_like(l, site->values)};
+    Collector collector = {site, NEW_ARRAY(l->unit, Part, site->accumulators.count),
+                           new_states_like(l, site->values)};
     for (uint32_t i = 0; i < site->accumulators.count; i++) {
         const Storage *storage = site->accumulators.at[i];
         State share = collector.share.at[i];
         Part *part = &collector.parts[i];
-        uint64_t feeds = items ? (uint64_t)items * feeds_per_iteration(site->stmt->body, storage) : UINT64_MAX;
+        uint64_t feeds =
+            items ? (uint64_t)items * feeds_per_iteration(site->stmt->body, storage) : UINT64_MAX;
         part->accumulator = storage->accumulator;
-        if (!storage->reducer->is_commutative) part->tile = new_state(l, share.monoid);
-        else if (feeds <= MAX_NARROW_FEEDS && can_be_narrow(site->stmt, storage)) part->tile = new_state(l, narrow_sum(l, storage->reducer));
+        if (!storage->reducer->is_commutative)
+            part->tile = new_state(l, share.monoid);
+        else if (feeds <= MAX_NARROW_FEEDS && can_be_narrow(site->stmt, storage))
+            part->tile = new_state(l, narrow_sum(l, storage->reducer));
         else if (share.limbs && items && !l->settings->size_limit)
-            part->accumulator->front = begin_exact_front(l, share, feeds > UINT32_MAX ? UINT32_MAX : (uint32_t)feeds);
+            part->accumulator->front =
+                begin_exact_front(l, share, feeds > UINT32_MAX ? UINT32_MAX : (uint32_t)feeds);
         part->accumulator->target = part->tile.monoid ? part->tile : share;
     }
     return collector;
@@ -55,7 +61,8 @@ void end_tile(Lowering *l, const Collector *collector, Warp warp) {
         if (!part->tile.monoid) continue;
         bool is_ordered = !part->tile.monoid->reducer->is_commutative;
         if (is_ordered) reduce_in_warp(l, warp, one_state(l, part->tile));
-        WHEN (is_ordered ? EQ(lane_idx(b), 0) : boolean(true)) merge_state(l, collector->share.at[i], part->tile);
+        WHEN (is_ordered ? EQ(lane_idx(b), 0) : boolean(true))
+            merge_state(l, collector->share.at[i], part->tile);
         clear_state(l, part->tile);
     }
 }

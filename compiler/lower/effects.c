@@ -4,7 +4,8 @@
 
 enum { READS = READ_IN_LOOP | READ_BY_THREADS, FETCHES = FETCH_IN_LOOP | FETCH_BY_THREADS };
 
-/* What must wait for each kind. Between accesses that threads make on their own, the user puts the barriers. */
+/* What must wait for each kind. Between accesses that threads make on their own, the user puts the barriers.
+ */
 static const struct {
     unsigned earlier, later;
 } conflicts[] = {
@@ -12,8 +13,8 @@ static const struct {
     {WRITE_IN_LOOP, READS | WRITE_IN_LOOP | WRITE_ONCE | WRITE_BY_THREADS | ATOMIC_EFFECTS},
     {READ_BY_THREADS, WRITE_IN_LOOP | WRITE_ONCE | ATOMIC_EFFECTS},
     {WRITE_BY_THREADS, READ_IN_LOOP | WRITE_IN_LOOP | WRITE_ONCE},
-    {WRITE_ONCE, READS | WRITE_IN_LOOP | WRITE_BY_THREADS},
-    {ATOMIC_EFFECTS, READS | WRITE_IN_LOOP | FETCH_IN_LOOP | USE_VALUE},
+    {WRITE_ONCE, READS | WRITE_IN_LOOP | WRITE_BY_THREADS | ATOMIC_EFFECTS},
+    {ATOMIC_EFFECTS, READS | WRITE_IN_LOOP | WRITE_ONCE | FETCH_IN_LOOP | USE_VALUE},
     {FEED_IN_LOOP, FETCHES},
     {FETCH_IN_LOOP, ATOMIC_EFFECTS},
     {FETCH_BY_THREADS, FEED_IN_LOOP},
@@ -54,7 +55,8 @@ static unsigned kind_for_scalar(const Stmt *stmt, bool is_in_loop) {
 static unsigned kind_of(const Stmt *stmt, bool is_in_loop) {
     StorageKind kind = stmt->storage->kind;
     if (is_grid_scalar(stmt->storage)) return kind_for_scalar(stmt, is_in_loop);
-    if (kind == STORAGE_INPUT || kind == STORAGE_LOCAL || kind == STORAGE_SHARED || stmt->op == OP_DECLARE) return 0;
+    if (kind == STORAGE_INPUT || kind == STORAGE_LOCAL || kind == STORAGE_SHARED || stmt->op == OP_DECLARE)
+        return 0;
     switch (stmt->op) {
     case OP_RUNS: return READ_IN_LOOP;
     case OP_ALL_REDUCE:
@@ -69,18 +71,22 @@ static void collect(Unit *unit, Effects *effects, Stmt *stmt, Stmt *loop) {
     unsigned kind = stmt->storage ? kind_of(stmt, loop != NULL) : 0;
     if (kind) add_effect(unit, effects, (Effect){stmt->storage, kind == LEAVE_PARTIALS ? loop : NULL, kind});
     if (is_parallel_loop(stmt) && !loop) loop = stmt;
-    if (stmt->op == OP_RUNS || (is_parallel_loop(stmt) && stmt != loop)) add_effect(unit, effects, (Effect){NULL, loop, LEAVE_PARTIALS});
+    if (stmt->op == OP_RUNS || (is_parallel_loop(stmt) && stmt != loop))
+        add_effect(unit, effects, (Effect){NULL, loop, LEAVE_PARTIALS});
     EACH_STMT (child, stmt->body) collect(unit, effects, child, loop);
     EACH_STMT (child, stmt->otherwise) collect(unit, effects, child, loop);
 }
 
-void add_effects_of(Unit *unit, Effects *effects, Stmt *stmt) { collect(unit, effects, stmt, NULL); }
+void add_effects_of(Unit *unit, Effects *effects, Stmt *stmt) {
+    collect(unit, effects, stmt, NULL);
+}
 
 static bool conflict(const Effect *earlier, const Effect *later) {
     if (earlier->loop && earlier->loop == later->loop) return true;
     if (!earlier->storage || earlier->storage != later->storage) return false;
     /* Partials are folded in the order of the text, which a loop around two feeding loops would upset. */
-    if (earlier->loop && later->loop) return earlier->loop->id > later->loop->id && !earlier->storage->reducer->is_commutative;
+    if (earlier->loop && later->loop)
+        return earlier->loop->id > later->loop->id && !earlier->storage->reducer->is_commutative;
     for (size_t i = 0; i < COUNT_OF(conflicts); i++)
         if ((earlier->kinds & conflicts[i].earlier) && (later->kinds & conflicts[i].later)) return true;
     return false;

@@ -14,8 +14,9 @@ typedef enum EffectKind {
     FETCH_IN_LOOP = 1 << 6,
     FEED_BY_THREADS = 1 << 7,
     FETCH_BY_THREADS = 1 << 8,
-    LEAVE_PARTIALS = 1 << 9, /* `loop` leaves them for the accumulator, or without one just uses its workspace */
-    USE_VALUE = 1 << 10,     /* of a scalar accumulator, which must be settled for it */
+    LEAVE_PARTIALS =
+        1 << 9,          /* `loop` leaves them for the accumulator, or without one just uses its workspace */
+    USE_VALUE = 1 << 10, /* of a scalar accumulator, which must be settled for it */
 } EffectKind;
 
 enum { ATOMIC_EFFECTS = FEED_IN_LOOP | FETCH_IN_LOOP | FEED_BY_THREADS | FETCH_BY_THREADS };

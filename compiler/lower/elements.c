@@ -5,7 +5,7 @@
 
 Place element_place(Lowering *l, Storage *storage, Value index) {
     uint32_t size = storage->element->size;
-    return indexed_place(l->b, storage_place(l, storage, size), index, size);
+    return indexed_place(l->b, place_of_storage(l, storage, size), index, size);
 }
 
 LoadModifier cache_policy(const Lowering *l, const Storage *storage, bool is_stream) {
@@ -42,12 +42,15 @@ void lower_declaration(Lowering *l, const Stmt *stmt) {
     /* Stores as wide as the elements let the assembler keep a small array in registers. */
     Value zero = constant(storage->element->alignment == 8 ? U64 : U32, 0);
     uint32_t size = scalar_size(zero.type);
-    if (storage->bytes > MAX_UNROLLED_BYTES) COUNT (at, u32(0), u32(storage->bytes), size) write_memory(b, indexed_place(b, first, at, 1), zero);
-    else for (uint32_t at = 0; at < storage->bytes; at += size) write_memory(b, offset_place(first, at), zero);
+    if (storage->bytes > MAX_UNROLLED_BYTES)
+        COUNT (at, u32(0), u32(storage->bytes), size) write_memory(b, indexed_place(b, first, at, 1), zero);
+    else
+        for (uint32_t at = 0; at < storage->bytes; at += size) write_memory(b, offset_place(first, at), zero);
 }
 
 static void mark_iteration(Lowering *l, const Stmt *access) {
-    if (access->iteration.count) add_operands(l->b, build_stmt(l->b, OP_ITERATION), copied_values(&l->copier, access->iteration));
+    if (access->iteration.count)
+        add_operands(l->b, build_stmt(l->b, OP_ITERATION), copied_values(&l->copier, access->iteration));
 }
 
 void lower_load(Lowering *l, const Stmt *stmt) {
@@ -55,7 +58,8 @@ void lower_load(Lowering *l, const Stmt *stmt) {
     Place element = element_place(l, stmt->storage, lowered(l, stmt->operands.at[0]));
     for (uint32_t i = 0; i < stmt->results.count; i++) {
         mark_iteration(l, stmt);
-        bind_value(&l->copier, stmt->results.at[i], read_leaf(l, stmt->storage, element, stmt->first_leaf + i, false));
+        bind_value(&l->copier, stmt->results.at[i],
+                   read_leaf(l, stmt->storage, element, stmt->first_leaf + i, false));
     }
 }
 

@@ -5,15 +5,27 @@
 enum { HIGH, LOW, SPILLED };
 enum { INFINITY_LIMBS = 2 };
 
-static Scalar result_type(const Monoid *monoid) { return loaded_scalar(monoid->reducer->type->scalar); }
-static int32_t least_exponent(Scalar type) { return type == F32 ? -149 : -1074; }
+static Scalar result_type(const Monoid *monoid) {
+    return loaded_scalar(monoid->reducer->type->scalar);
+}
+static int32_t least_exponent(Scalar type) {
+    return type == F32 ? -149 : -1074;
+}
 
 /* The type's range, and room for the carries of 2^56 feeds. */
-uint32_t exact_limb_count(Scalar type) { return (type == F32 ? 12 : 67) + INFINITY_LIMBS; }
+uint32_t exact_limb_count(Scalar type) {
+    return (type == F32 ? 12 : 67) + INFINITY_LIMBS;
+}
 
-Value has_spilled(State state) { return state.fields.at[SPILLED]; }
-Limbs own_limbs(Lowering *l, State state) { return (Limbs){place_of_symbol(l->b, SPACE_LOCAL, state.limbs), 8, false}; }
-static Place limb_place(Builder *b, Limbs limbs, Value at) { return indexed_place(b, limbs.first, at, limbs.stride); }
+Value has_spilled(State state) {
+    return state.fields.at[SPILLED];
+}
+Limbs own_limbs(Lowering *l, State state) {
+    return (Limbs){place_of_symbol(l->b, SPACE_LOCAL, state.limbs), 8, false};
+}
+static Place limb_place(Builder *b, Limbs limbs, Value at) {
+    return indexed_place(b, limbs.first, at, limbs.stride);
+}
 
 void clear_limbs(Lowering *l, const Monoid *monoid, Limbs limbs) {
     Builder *b = l->b;
@@ -58,9 +70,12 @@ static void add_to_limb(Builder *b, Limbs limbs, Value position, Value addend) {
 
 void spill(Lowering *l, const Monoid *monoid, Limbs into, Value addend) {
     Builder *b = l->b;
-    Value least = i32(least_exponent(result_type(monoid))), specials = u32(monoid->limb_count - INFINITY_LIMBS);
-    Values digits = lower_call(l, prelude_function(l->program, "exact_digits"), (Values){(Value[]){addend, least, specials}, 3, 3}, (Storages){0});
-    Value first = digits.at[0], sign = digits.at[1], low = VARIABLE(digits.at[2]), high = VARIABLE(digits.at[3]);
+    Value least = i32(least_exponent(result_type(monoid))),
+          specials = u32(monoid->limb_count - INFINITY_LIMBS);
+    Values digits = lower_call(l, prelude_function(l->program, "exact_digits"),
+                               (Values){(Value[]){addend, least, specials}, 3, 3}, (Storages){0});
+    Value first = digits.at[0], sign = digits.at[1], low = VARIABLE(digits.at[2]),
+          high = VARIABLE(digits.at[3]);
     COUNT (at, first, ADD(first, 3), 1) {
         add_to_limb(b, into, at, SUB(XOR(AS(I64, AS(U32, low)), sign), sign));
         SET(low, OR(SHR(low, 32), SHL(high, 32)));
@@ -70,7 +85,8 @@ void spill(Lowering *l, const Monoid *monoid, Limbs into, Value addend) {
 
 static void add_limbs(Lowering *l, const Monoid *monoid, Limbs into, Limbs from) {
     Builder *b = l->b;
-    COUNT (at, u32(0), u32(monoid->limb_count), 1) add_to_limb(b, into, at, read_memory(b, limb_place(b, from, at), I64));
+    COUNT (at, u32(0), u32(monoid->limb_count), 1)
+        add_to_limb(b, into, at, read_memory(b, limb_place(b, from, at), I64));
 }
 
 /* Adds to a variable, and gives exactly what rounding took from the sum. */
@@ -100,8 +116,10 @@ static Limbs opened_limbs(Lowering *l, State state) {
 /* Spills both f64s of a pair through one copy of the code. */
 static void spill_pair(Lowering *l, const Monoid *monoid, Limbs into, Value first, Value second) {
     Builder *b = l->b;
-    if (is_constant(second)) spill(l, monoid, into, first);
-    else COUNT (at, u32(0), u32(2), 1) spill(l, monoid, into, SELECT(EQ(at, 0), first, second));
+    if (is_constant(second))
+        spill(l, monoid, into, first);
+    else
+        COUNT (at, u32(0), u32(2), 1) spill(l, monoid, into, SELECT(EQ(at, 0), first, second));
 }
 
 void spill_state(Lowering *l, Limbs into, State state) {
@@ -111,12 +129,15 @@ void spill_state(Lowering *l, Limbs into, State state) {
         WHEN (has_spilled(state)) add_limbs(l, state.monoid, into, own_limbs(l, state));
 }
 
-void merge_limbs(Lowering *l, State into, Limbs later) { add_limbs(l, into.monoid, opened_limbs(l, into), later); }
+void merge_limbs(Lowering *l, State into, Limbs later) {
+    add_limbs(l, into.monoid, opened_limbs(l, into), later);
+}
 
 void merge_exact(Lowering *l, State into, State later) {
     Builder *b = l->b;
     State rest = later;
-    rest.fields = (Values){(Value[]){absorb(l, into, later.fields.at[HIGH]), later.fields.at[LOW], has_spilled(later)}, 3, 3};
+    rest.fields = (Values){
+        (Value[]){absorb(l, into, later.fields.at[HIGH]), later.fields.at[LOW], has_spilled(later)}, 3, 3};
     if (!is_constant(later.fields.at[LOW])) rest.fields.at[LOW] = absorb(l, into, later.fields.at[LOW]);
     Value is_left = OR(NE(rest.fields.at[HIGH], 0), NE(rest.fields.at[LOW], 0));
     WHEN (OR(is_left, has_spilled(later))) spill_state(l, opened_limbs(l, into), rest);
@@ -132,10 +153,13 @@ Values round_exact(Lowering *l, State state) {
         SET(low, real(F64, 0));
         Value arguments[] = {i32(least_exponent(type)), boolean(type == F32), state.limbs->dimensions[0]};
         const Function *round = prelude_function(l->program, "exact_round_limbs");
-        SET(result, AS(type, lower_call(l, round, (Values){arguments, 3, 3}, (Storages){&state.limbs, 1, 1}).at[0]));
+        SET(result,
+            AS(type, lower_call(l, round, (Values){arguments, 3, 3}, (Storages){&state.limbs, 1, 1}).at[0]));
         begin_else(b);
         const Function *add_to_odd = type == F32 ? prelude_function(l->program, "exact_add_to_odd") : NULL;
-        Value sum = add_to_odd ? lower_call(l, add_to_odd, values_slice(state.fields, 0, 2), (Storages){0}).at[0] : ADD(high, low);
+        Value sum = add_to_odd
+                        ? lower_call(l, add_to_odd, values_slice(state.fields, 0, 2), (Storages){0}).at[0]
+                        : ADD(high, low);
         SET(result, AS(type, sum));
     }
     Values results = {0};

@@ -1,6 +1,6 @@
-/* Exact sums. The state is two f64s whose sum is exact, and a flag that says whether what they could not hold has
- * spilled into limbs. Limb k is an i64 that counts units of 2^(32k) least subnormals; limbs add in any order. The
- * last two count the infinities of each sign, and a NaN is one of each. */
+/* Exact sums. The state is two f64s whose sum is exact, and a flag that says whether what they could not hold
+ * has spilled into limbs. Limb k is an i64 that counts units of 2^(32k) least subnormals; limbs add in any
+ * order. The last two count the infinities of each sign, and a NaN is one of each. */
 #ifndef RDSL_EXACT_H
 #define RDSL_EXACT_H
 

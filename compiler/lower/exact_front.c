@@ -14,11 +14,14 @@ struct ExactFront {
     Value has_spilled; /* f64: whether this thread has used the limbs */
 };
 
-static bool has_bins(const ExactFront *front) { return loaded_scalar(front->state.monoid->reducer->type->scalar) == F32; }
+static bool has_bins(const ExactFront *front) {
+    return loaded_scalar(front->state.monoid->reducer->type->scalar) == F32;
+}
 
 static Place bin_place(Lowering *l, const ExactFront *front, Value bin) {
     Builder *b = l->b;
-    return indexed_place(b, indexed_place(b, loop_room_place(l, front->room), thread_idx(b), 8), bin, 8 * l->block_size);
+    return indexed_place(b, indexed_place(b, loop_room_place(l, front->room), thread_idx(b), 8), bin,
+                         8 * l->block_size);
 }
 
 /* One set for each lane, so that a warp's lanes never meet. */
@@ -36,7 +39,8 @@ ExactFront *begin_exact_front(Lowering *l, State state, uint32_t feeds_per_tile)
     front->room = reserve_loop_room(l, 8 * words);
     front->feeds = VARIABLE(u32(0));
     front->has_spilled = VARIABLE(boolean(false));
-    COUNT (word, thread_idx(b), u32(words), l->block_size) write_memory(b, indexed_place(b, loop_room_place(l, front->room), word, 8), i64(0));
+    COUNT (word, thread_idx(b), u32(words), l->block_size)
+        write_memory(b, indexed_place(b, loop_room_place(l, front->room), word, 8), i64(0));
     if (!has_bins(front)) sync_block(b);
     return front;
 }
@@ -77,6 +81,9 @@ void end_exact_tile(Lowering *l, const ExactFront *front) {
 
 void end_exact_front(Lowering *l, const ExactFront *front) {
     Builder *b = l->b;
-    if (has_bins(front)) empty_bins(l, front);
-    else WHEN (AND(any_in_block(b, front->has_spilled), LT(thread_idx(b), WARP_SIZE))) merge_limbs(l, front->state, shared_limbs(l, front));
+    if (has_bins(front))
+        empty_bins(l, front);
+    else
+        WHEN (AND(any_in_block(b, front->has_spilled), LT(thread_idx(b), WARP_SIZE)))
+            merge_limbs(l, front->state, shared_limbs(l, front));
 }

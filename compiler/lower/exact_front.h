@@ -1,6 +1,6 @@
-/* In a flat loop an exact sum takes its feeds through shared memory, at a cost that hardly depends on the data.
- * An f32 is added to one of the thread's sixteen f64 bins, picked by its exponent. An f64 goes to the thread's state,
- * whose overflow spills into limbs that the block shares. */
+/* In a flat loop an exact sum takes its feeds through shared memory, at a cost that hardly depends on the
+ * data. An f32 is added to one of the thread's sixteen f64 bins, picked by its exponent. An f64 goes to the
+ * thread's state, whose overflow spills into limbs that the block shares. */
 #ifndef RDSL_EXACT_FRONT_H
 #define RDSL_EXACT_FRONT_H
 

@@ -5,7 +5,9 @@
 #include "compiler/lower/grid.h"
 #include "compiler/lower/memory.h"
 
-static Value process_count(Lowering *l) { return plan_input(l->program, "@process_count", I64); }
+static Value process_count(Lowering *l) {
+    return plan_input(l->program, "@process_count", I64);
+}
 
 static Value sent_bytes(Lowering *l, const Storage *storage) {
     Builder *b = l->b;
@@ -15,7 +17,8 @@ static Value sent_bytes(Lowering *l, const Storage *storage) {
 
 static Value shape_digest(Builder *b, const Storage *storage) {
     Value digest = i64(storage->rank);
-    for (uint32_t d = 0; d < storage->rank; d++) digest = ADD(MUL(digest, 0x100000001b3), storage->dimensions[d]);
+    for (uint32_t d = 0; d < storage->rank; d++)
+        digest = ADD(MUL(digest, 0x100000001b3), storage->dimensions[d]);
     return digest;
 }
 
@@ -25,7 +28,8 @@ void lower_all_reduce(Lowering *l, const Stmt *stmt) {
     Accumulator *accumulator = lowered_accumulator(l, storage);
     Value is_shared = GT(process_count(l), 1), bytes = sent_bytes(l, storage);
     if (accumulator->received.type == VOID)
-        accumulator->received = reserve_workspace(l, SELECT(is_shared, MUL_SATURATED(bytes, process_count(l)), i64(0)));
+        accumulator->received =
+            reserve_workspace(l, SELECT(is_shared, MUL_SATURATED(bytes, process_count(l)), i64(0)));
     if (storage->rank) cell_place(l, storage, i64(0));
     Value sent = storage->rank ? storage->address : reserve_workspace(l, bytes);
     States value = storage->rank ? (States){0} : one_state(l, accumulator->value);
@@ -34,15 +38,18 @@ void lower_all_reduce(Lowering *l, const Stmt *stmt) {
     WHEN (is_shared) {
         Value is_last = arrives_last(l, BARRIER_WORD);
         WHEN (AND(is_last, is_first_thread(l))) {
-            Value request[] = {i64(++l->exchange_count), sent, bytes, accumulator->received, shape_digest(b, storage)};
+            Value request[] = {i64(++l->exchange_count), sent, bytes, accumulator->received,
+                               shape_digest(b, storage)};
             for (uint32_t i = 0; i < COUNT_OF(request); i++)
-                write_memory(b, offset_place(global_place(l->launch->status), STATUS_EXCHANGE + 8 * i), request[i]);
+                write_memory(b, offset_place(global_place(l->launch->status), STATUS_EXCHANGE + 8 * i),
+                             request[i]);
             store_states(l, workspace_place(l, sent), value);
         }
         suspend(l, is_last, NEXT_EXCHANGE);
         clear_states(l, value);
         if (value.count)
-            merge_records(l, value, workspace_place(l, accumulator->received), record_size(value), u32(0), AS(U32, process_count(l)), 1);
+            merge_records(l, value, workspace_place(l, accumulator->received), record_size(value), u32(0),
+                          AS(U32, process_count(l)), 1);
     }
 }
 
@@ -54,7 +61,8 @@ void lower_gather(Lowering *l, const Stmt *stmt) {
     Place own = cell_place(l, array, index), received = workspace_place(l, array->accumulator->received);
     clear_cell(l, monoid, own);
     COUNT (rank, i64(0), process_count(l), 1) {
-        Place cell = indexed_place(b, received, ADD(MUL(rank, element_count(b, array)), index), cell_size(monoid));
+        Place cell =
+            indexed_place(b, received, ADD(MUL(rank, element_count(b, array)), index), cell_size(monoid));
         feed_cell(l, own, load_cell(l, monoid, cell));
     }
 }

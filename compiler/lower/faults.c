@@ -18,7 +18,9 @@ static bool may_fault(const Stmt *stmt, const void *context) {
     return function && (l->program->is_checked || any_stmt(function->body, may_fault_in_reducer, l));
 }
 
-bool may_fault_in(const Lowering *l, Block block) { return any_stmt(block, may_fault, l); }
+bool may_fault_in(const Lowering *l, Block block) {
+    return any_stmt(block, may_fault, l);
+}
 
 void begin_faults(Lowering *l) {
     l->faults.are_possible = may_fault_in(l, l->kernel->body);
@@ -55,9 +57,11 @@ void lower_check(Lowering *l, const Stmt *check) {
 static void write_report(Lowering *l, Value site, Values words) {
     Builder *b = l->b;
     Place status = global_place(l->launch->status);
-    Value old = atomic(b, "or", workspace_place(l, i64(BARRIER_WORD)), constant(U64, FAULT_BIT), ORDER_RELAXED);
+    Value old =
+        atomic(b, "or", workspace_place(l, i64(BARRIER_WORD)), constant(U64, FAULT_BIT), ORDER_RELAXED);
     WHEN (EQ(AND(old, FAULT_BIT), 0)) {
-        for (uint32_t i = 0; i < words.count; i++) write_memory(b, offset_place(status, STATUS_WORDS + 8 * i), words.at[i]);
+        for (uint32_t i = 0; i < words.count; i++)
+            write_memory(b, offset_place(status, STATUS_WORDS + 8 * i), words.at[i]);
         fence(b, "sys");
         write_ordered(b, offset_place(status, STATUS_FAULT), site, ORDER_RELAXED);
     }

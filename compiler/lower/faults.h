@@ -1,5 +1,5 @@
-/* A thread notes its first fault in two registers and goes on, so that checks need no branches and no collective
- * misses a thread. It reports the fault when it next meets the grid, or ends. */
+/* A thread notes its first fault in two registers and goes on, so that checks need no branches and no
+ * collective misses a thread. It reports the fault when it next meets the grid, or ends. */
 #ifndef RDSL_FAULTS_H
 #define RDSL_FAULTS_H
 

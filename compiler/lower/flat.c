@@ -1,4 +1,5 @@
-/* A flat loop has two copies of its body: unrolled over vector loads for whole tiles, and guarded for the rest. */
+/* A flat loop has two copies of its body: unrolled over vector loads for whole tiles, and guarded for the
+ * rest. */
 #include "compiler/lower/accumulators.h"
 #include "compiler/lower/collector.h"
 #include "compiler/lower/loops.h"
@@ -7,7 +8,8 @@
 
 enum {
     VECTOR_BYTES = 16,
-    BYTES_IN_FLIGHT = 64, /* for each thread; with a full multiprocessor, enough to hide the memory's latency */
+    BYTES_IN_FLIGHT =
+        64, /* for each thread; with a full multiprocessor, enough to hide the memory's latency */
     MAX_VECTORS = 4,
     UNROLLED_COST = 640,
     GUARDED_COST = 128,
@@ -28,14 +30,17 @@ static void choose_tile(const Lowering *l, Flat *flat) {
         if (is_packable(stream)) widest = larger(widest, stream->storage->element->size);
         if (!stream->is_store) loaded += stream->storage->element->size;
     }
-    uint32_t vector = widest ? smaller(VECTOR_BYTES / (widest & -widest), floor_power_of_two(48 / widest)) : 1;
-    uint32_t items = vector * floor_power_of_two(smaller(BYTES_IN_FLIGHT / larger(vector * loaded, 1), MAX_VECTORS));
+    uint32_t vector =
+        widest ? smaller(VECTOR_BYTES / (widest & -widest), floor_power_of_two(48 / widest)) : 1;
+    uint32_t items =
+        vector * floor_power_of_two(smaller(BYTES_IN_FLIGHT / larger(vector * loaded, 1), MAX_VECTORS));
     while (items > 1 && (uint64_t)items * flat->cost > UNROLLED_COST) items /= 2;
 
     const Settings *settings = l->settings;
     flat->items = settings->items_per_thread;
     if (!flat->items) flat->items = align_up(items, larger(settings->vector_length, 1));
-    flat->vector = settings->vector_length ? settings->vector_length : smaller(vector, flat->items & -flat->items);
+    flat->vector =
+        settings->vector_length ? settings->vector_length : smaller(vector, flat->items & -flat->items);
 }
 
 /* The most items that one copy of the guarded body takes, such that every batch has the same shape. */
@@ -81,7 +86,8 @@ static void visit_tile(Lowering *l, const Sweep *sweep, Value start) {
     Builder *b = l->b;
     Flat *flat = sweep->context;
     Warp warp = own_warp(b, l->block_size);
-    Value size = AS(I64, MUL(warp.count, flat->items)), left = SUB(sweep->to, start), offset = AS(I32, MUL(lane_idx(b), flat->run));
+    Value size = AS(I64, MUL(warp.count, flat->items)), left = SUB(sweep->to, start),
+          offset = AS(I32, MUL(lane_idx(b), flat->run));
     Tile tile = {.first = ADD(ADD(flat->begin, start), AS(I64, offset)),
                  .pitch = AS(I32, MUL(warp.count, flat->run)),
                  .items = flat->items,
@@ -89,7 +95,8 @@ static void visit_tile(Lowering *l, const Sweep *sweep, Value start) {
                  .vector = flat->method == METHOD_DIRECT ? 1 : flat->vector};
     Tile guarded = tile;
     guarded.high = SUB(AS(I32, MAX(MIN(left, size), 0)), offset);
-    if (!is_constant(sweep->from)) guarded.low = SUB(AS(I32, MAX(MIN(SUB(sweep->from, start), size), 0)), offset);
+    if (!is_constant(sweep->from))
+        guarded.low = SUB(AS(I32, MAX(MIN(SUB(sweep->from, start), size), 0)), offset);
 
     if (transposes(flat->method)) {
         flat->exchange.warp = warp;
@@ -100,7 +107,8 @@ static void visit_tile(Lowering *l, const Sweep *sweep, Value start) {
     } else if (flat->items == 1) {
         lower_partial_tile(l, sweep->loop, flat, guarded);
     } else {
-        Value is_whole = AND(GE(left, size), is_constant(sweep->from) ? boolean(true) : GE(start, sweep->from));
+        Value is_whole =
+            AND(GE(left, size), is_constant(sweep->from) ? boolean(true) : GE(start, sweep->from));
         Value is_interior = AND(GE(start, 4), GE(left, ADD(size, 4)));
         WHEN (AND(is_whole, can_load_vectors(l, flat->streams, &tile, is_interior))) {
             lower_whole_tile(l, sweep->loop, flat, &tile);
@@ -111,12 +119,15 @@ static void visit_tile(Lowering *l, const Sweep *sweep, Value start) {
 }
 
 void lower_flat_loop(Lowering *l, const Stmt *loop) {
-    Flat flat = {.streams = find_streams(l, loop), .begin = lowered(l, loop->operands.at[0]), .cost = body_cost(loop->body)};
+    Flat flat = {.streams = find_streams(l, loop),
+                 .begin = lowered(l, loop->operands.at[0]),
+                 .cost = body_cost(loop->body)};
     bool is_ordered = keeps_order(fed_scalars(l->unit, loop));
     choose_tile(l, &flat);
     flat.run = is_ordered ? flat.items : flat.vector;
     flat.method = is_ordered ? l->settings->load_values_method : METHOD_UNSET;
-    if (transposes(flat.method) && !reserve_exchange(l, flat.streams, flat.items, &flat.exchange)) flat.method = METHOD_UNSET;
+    if (transposes(flat.method) && !reserve_exchange(l, flat.streams, flat.items, &flat.exchange))
+        flat.method = METHOD_UNSET;
     flat.exchange.is_block = flat.method == METHOD_TRANSPOSE;
     run_sweep(l, &(Sweep){.loop = loop,
                           .count = range_length(l->b, flat.begin, lowered(l, loop->operands.at[1])),

@@ -1,5 +1,6 @@
-/* An accumulator that is a parameter becomes an ordinary one, with a plain output that it is read into at the end.
- * Arrays of accumulators get loops that empty and read their cells. The barrier pass then orders all of it. */
+/* An accumulator that is a parameter becomes an ordinary one, with a plain output that it is read into at the
+ * end. Arrays of accumulators get loops that empty and read their cells. The barrier pass then orders all of
+ * it. */
 #include "compiler/lower/accumulators.h"
 #include "compiler/lower/cells.h"
 #include "compiler/lower/memory.h"
@@ -18,9 +19,9 @@ static void note_use(Stmt *stmt, void *unit) {
 static void choose_feeds(Block block, bool is_in_loop) {
     EACH_STMT (stmt, block) {
         bool is_feed = (stmt->op == OP_FEED || stmt->op == OP_ACCUMULATE) && !stmt->results.count;
-        if (is_feed && stmt->storage->rank == 0 && (is_in_loop || stmt->storage->is_thread_own)) {
+        if (is_feed && stmt->storage->rank == 0 && is_in_loop) {
             Accumulator *accumulator = stmt->storage->accumulator;
-            stmt->op = accumulator->is_fetched && !stmt->storage->is_thread_own ? OP_ACCUMULATE : OP_FEED;
+            stmt->op = accumulator->is_fetched ? OP_ACCUMULATE : OP_FEED;
             accumulator->has_other_uses = true;
         }
         choose_feeds(stmt->body, is_in_loop || is_parallel_loop(stmt));
@@ -39,7 +40,8 @@ static Stmt *build_at(Builder *b, Op op, Storage *storage, Value index) {
 
 static Values load_element(Builder *b, Storage *storage, Value index) {
     Stmt *load = build_at(b, OP_LOAD, storage, index);
-    for (uint32_t i = 0; i < storage->element->leaf_count; i++) add_result(b, load, loaded_scalar(storage->element->leaves[i].scalar));
+    for (uint32_t i = 0; i < storage->element->leaf_count; i++)
+        add_result(b, load, loaded_scalar(storage->element->leaves[i].scalar));
     return load->results;
 }
 
@@ -51,7 +53,8 @@ static Value begin_elements(Builder *b, const Storage *array) {
     return begin_range(b, OP_FORALL, i64(0), element_count(b, array))->results.at[0];
 }
 
-/* Each cell starts from its element of `source`, if there is one, or else from `start`, if that has leaves. */
+/* Each cell starts from its element of `source`, if there is one, or else from `start`, if that has leaves.
+ */
 static void start_cells(Builder *b, Storage *array, Storage *source, Values start) {
     Value index = begin_elements(b, array);
     store_element(b, array, index, source ? load_element(b, source, index) : start);
@@ -66,6 +69,22 @@ static void gather_cells(Builder *b, Storage *array) {
     }
 }
 
+/* reduce_and_broadcast into a cell goes through a scalar, whose state is then stored there. */
+static void broadcast_through_scalar(Builder *b, Stmt *broadcast) {
+    Storage *array = broadcast->storage,
+            *scalar = new_storage(b->program, STORAGE_LOCAL, array->name, array->element);
+    scalar->reducer = array->reducer;
+    accumulator_of(b->program->unit, scalar);
+    Stmt *store = build_stmt(b, OP_STORE);
+    store->storage = array;
+    store->room = scalar;
+    store->is_once = true;
+    add_operands(b, store, values_slice(broadcast->operands, 0, array->rank));
+    broadcast->storage = scalar;
+    broadcast->operands =
+        values_slice(broadcast->operands, array->rank, broadcast->operands.count - array->rank);
+}
+
 static void frame_arrays(Program *program, Block *block) {
     Builder builder = new_builder(program, block), *b = &builder;
     EACH_TAKEN (stmt, block) {
@@ -76,6 +95,7 @@ static void frame_arrays(Program *program, Block *block) {
         if (!stmt->storage || !stmt->storage->reducer || !stmt->storage->rank) continue;
         if (stmt->op == OP_DECLARE) start_cells(b, stmt->storage, NULL, stmt->operands);
         if (stmt->op == OP_ALL_REDUCE) gather_cells(b, stmt->storage);
+        if (stmt->op == OP_REDUCE_AND_BROADCAST) broadcast_through_scalar(b, stmt);
     }
 }
 
@@ -107,13 +127,16 @@ static void frame_scalar(Builder *start, Builder *end, Storage *scalar, Storage 
     declaration->storage = scalar;
     add_operands(start, declaration, first);
     scalar->kind = STORAGE_LOCAL;
-    if (output->kind == STORAGE_OUTPUT && !scalar->accumulator->has_other_uses) scalar->accumulator->host_fold = output;
-    else store_element(end, output, i64(0), load_element(end, scalar, i64(0)));
+    if (output->kind == STORAGE_OUTPUT && !scalar->accumulator->has_other_uses)
+        scalar->accumulator->host_fold = output;
+    else
+        store_element(end, output, i64(0), load_element(end, scalar, i64(0)));
 }
 
 static void check_count(Builder *b, const Storage *array) {
     Value count = AS(I64, load_element(b, array->count, i64(0)).at[0]), room = array->dimensions[0];
-    const char *message = unit_format(b->program->unit, "the count '%s' is {0}, but '%s' has room for {1}", array->count->name, array->name);
+    const char *message = unit_format(b->program->unit, "the count '%s' is {0}, but '%s' has room for {1}",
+                                      array->count->name, array->name);
     b->span = array->span;
     build_check(b, build_is_below(b, count, ADD(room, 1)), message, count, room);
 }
@@ -124,7 +147,8 @@ void frame_accumulators(Program *program, Kernel *kernel) {
     frame_arrays(program, &kernel->body);
 
     Block body = {0}, last_loops = {0}, tail = {0};
-    Builder start = new_builder(program, &body), end_loops = new_builder(program, &last_loops), end = new_builder(program, &tail);
+    Builder start = new_builder(program, &body), end_loops = new_builder(program, &last_loops),
+            end = new_builder(program, &tail);
     EACH (Parameter, parameter, kernel->parameters) {
         Storage *storage = parameter->storage;
         if (!storage) continue;
@@ -139,8 +163,10 @@ void frame_accumulators(Program *program, Kernel *kernel) {
         accumulator_of(program->unit, storage);
         start.span = end_loops.span = end.span = parameter->span;
         parameter->storage = plain_twin(program, storage);
-        if (storage->rank) frame_array(&start, &end_loops, storage, parameter->storage);
-        else frame_scalar(&start, &end, storage, parameter->storage);
+        if (storage->rank)
+            frame_array(&start, &end_loops, storage, parameter->storage);
+        else
+            frame_scalar(&start, &end, storage, parameter->storage);
     }
     block_extend(&body, kernel->body);
     block_extend(&body, last_loops);

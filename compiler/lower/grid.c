@@ -1,5 +1,5 @@
-/* A header word counts arrivals in its upper half. Block 0 adds what makes a full round 2^31, so the top bit flips
- * when the last block arrives, and the word never needs resetting. Its lowest bit tells of a fault. */
+/* A header word counts arrivals in its upper half. Block 0 adds what makes a full round 2^31, so the top bit
+ * flips when the last block arrives, and the word never needs resetting. Its lowest bit tells of a fault. */
 #include "compiler/lower/grid.h"
 
 #include "compiler/lower/accumulators.h"
@@ -7,7 +7,8 @@
 #include "compiler/lower/memory.h"
 #include "compiler/lower/teams.h"
 
-/* Shares come in multiples of an H100's multiprocessors. Any other GPU takes the same shares in other rounds. */
+/* Shares come in multiples of an H100's multiprocessors. Any other GPU takes the same shares in other rounds.
+ */
 enum { SHARE_UNIT = 132, MAX_PARTIALS_BYTES = 400 << 10 };
 
 uint32_t most_shares(Lowering *l, const Stmt *loop) {
@@ -20,7 +21,9 @@ uint32_t most_shares(Lowering *l, const Stmt *loop) {
     return blocks * SHARE_UNIT;
 }
 
-static Value buffer_bytes(Builder *b, const Site *site) { return MUL(site->capacity, record_size(site->values)); }
+static Value buffer_bytes(Builder *b, const Site *site) {
+    return MUL(site->capacity, record_size(site->values));
+}
 
 Site *site_of(Lowering *l, const Stmt *stmt) {
     Builder *b = l->b;
@@ -28,8 +31,10 @@ Site *site_of(Lowering *l, const Stmt *stmt) {
         if ((*known)->stmt == stmt) return *known;
     Site *site = NEW(l->unit, Site);
     site->stmt = stmt;
-    if (is_parallel_loop(stmt)) site->accumulators = fed_scalars(l->unit, stmt);
-    else PUSH(l->unit, site->accumulators, stmt->storage);
+    if (is_parallel_loop(stmt))
+        site->accumulators = fed_scalars(l->unit, stmt);
+    else
+        PUSH(l->unit, site->accumulators, stmt->storage);
     site->capacity = is_parallel_loop(stmt) ? i64(most_shares(l, stmt)) : grid_size(l);
     bool has_limbs = false;
     EACH (Storage *, storage, site->accumulators) {
@@ -45,7 +50,8 @@ Site *site_of(Lowering *l, const Stmt *stmt) {
     return site;
 }
 
-/* A slow block may still be folding the last round's buffer, but not the one before: a barrier lies between. */
+/* A slow block may still be folding the last round's buffer, but not the one before: a barrier lies between.
+ */
 void open_site(Lowering *l, Site *site, Value count) {
     Builder *b = l->b;
     SET(site->buffer, NOT(site->buffer));
@@ -61,18 +67,22 @@ void leave_partials(Lowering *l, const Site *site, Value share, States states) {
     Builder *b = l->b;
     if (!states.count) return;
     reduce_in_block(l, states);
-    WHEN (is_first_thread(l)) store_states(l, indexed_place(b, records_place(l, site), share, record_size(states)), states);
+    WHEN (is_first_thread(l))
+        store_states(l, indexed_place(b, records_place(l, site), share, record_size(states)), states);
     for (uint32_t i = 0; i < site->latest.count; i++)
-        for (uint32_t j = 0; j < states.at[i].fields.count; j++) SET(site->latest.at[i].fields.at[j], states.at[i].fields.at[j]);
+        for (uint32_t j = 0; j < states.at[i].fields.count; j++)
+            SET(site->latest.at[i].fields.at[j], states.at[i].fields.at[j]);
 }
 
 /* Each thread takes a run of the records, so their grouping depends on their number alone. */
 static States gather_partials(Lowering *l, const Site *site) {
     Builder *b = l->b;
     States states = new_states_like(l, site->values);
-    uint32_t usual_count = is_constant(site->capacity) ? ((uint32_t)site->capacity.bits - 1) / l->block_size + 1 : 2;
+    uint32_t usual_count =
+        is_constant(site->capacity) ? ((uint32_t)site->capacity.bits - 1) / l->block_size + 1 : 2;
     Value run = CEIL_DIV(site->count, l->block_size), first = MUL(thread_idx(b), run);
-    merge_records(l, states, records_place(l, site), record_size(states), first, MIN(ADD(first, run), site->count), usual_count);
+    merge_records(l, states, records_place(l, site), record_size(states), first,
+                  MIN(ADD(first, run), site->count), usual_count);
     return states;
 }
 
@@ -105,15 +115,21 @@ typedef struct Arrival {
 
 static Arrival arrive(Lowering *l, Place word) {
     Builder *b = l->b;
-    Value amount = SELECT(EQ(block_idx(b), 0), SHL(SUB(i64((1LL << 31) + 1), grid_size(l)), 32), i64(1LL << 32));
+    Value amount =
+        SELECT(EQ(block_idx(b), 0), SHL(SUB(i64((1LL << 31) + 1), grid_size(l)), 32), i64(1LL << 32));
     Value before = atomic(b, "add", word, amount, ORDER_BOTH);
     return (Arrival){before, ADD(before, amount)};
 }
 
-static Value has_flipped(Builder *b, Value before, Value now) { return LT(XOR(before, now), 0); }
-static Value tells_of_fault(Builder *b, Value word) { return NE(AND(word, FAULT_BIT), 0); }
+static Value has_flipped(Builder *b, Value before, Value now) {
+    return LT(XOR(before, now), 0);
+}
+static Value tells_of_fault(Builder *b, Value word) {
+    return NE(AND(word, FAULT_BIT), 0);
+}
 
-/* The last block to take a ticket empties the slots, and leaves their total for all to read after the barrier. */
+/* The last block to take a ticket empties the slots, and leaves their total for all to read after the
+ * barrier. */
 static void fold_slots_if_last(Lowering *l, Storages slots) {
     Builder *b = l->b;
     Arrival ticket = arrive(l, workspace_place(l, i64(TICKET_WORD)));
@@ -121,14 +137,16 @@ static void fold_slots_if_last(Lowering *l, Storages slots) {
         EACH (Storage *, storage, slots) {
             Accumulator *accumulator = lowered_accumulator(l, *storage);
             State total = new_state(l, accumulator->value.monoid);
-            if (accumulator->folded_slots.type == VOID) accumulator->folded_slots = reserve_workspace(l, i64(total.monoid->size));
+            if (accumulator->folded_slots.type == VOID)
+                accumulator->folded_slots = reserve_workspace(l, i64(total.monoid->size));
             drain_slots(l, *storage, total);
             store_states(l, workspace_place(l, accumulator->folded_slots), one_state(l, total));
         }
     }
 }
 
-/* Gives whether the block is to go on: all blocks have come, as far as it waits to learn, and none has faulted. */
+/* Gives whether the block is to go on: all blocks have come, as far as it waits to learn, and none has
+ * faulted. */
 static Value meet(Lowering *l, uint32_t word_offset, Value waits, Storages slots) {
     Builder *b = l->b;
     report_faults(l);
@@ -154,7 +172,9 @@ static Value meet(Lowering *l, uint32_t word_offset, Value waits, Storages slots
     return goes_on;
 }
 
-Value arrives_last(Lowering *l, uint32_t word) { return meet(l, word, boolean(false), (Storages){0}); }
+Value arrives_last(Lowering *l, uint32_t word) {
+    return meet(l, word, boolean(false), (Storages){0});
+}
 
 void suspend(Lowering *l, Value is_last, uint32_t next) {
     Stmt *stmt = build_stmt(l->b, OP_SUSPEND);
@@ -162,7 +182,8 @@ void suspend(Lowering *l, Value is_last, uint32_t next) {
     add_operand(l->b, stmt, u32(next));
 }
 
-/* On a resident grid every block folds the partials. Otherwise the last to arrive does, for the next launch. */
+/* On a resident grid every block folds the partials. Otherwise the last to arrive does, for the next launch.
+ */
 void lower_barrier(Lowering *l, const Settlement *settlement, Site *replacing) {
     Builder *b = l->b;
     const Settlement *pending = settlement ? settlement : &(Settlement){0};
@@ -199,5 +220,6 @@ void lower_finish(Lowering *l, const Settlement *settlement) {
         exit_if(b, NOT(is_first_thread(l)));
     }
     SET(l->is_alone, boolean(true));
-    EACH (Storage *, storage, settlement->slots) drain_slots(l, *storage, lowered_accumulator(l, *storage)->value);
+    EACH (Storage *, storage, settlement->slots)
+        drain_slots(l, *storage, lowered_accumulator(l, *storage)->value);
 }

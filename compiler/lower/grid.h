@@ -9,14 +9,15 @@
 typedef struct Site {
     const Stmt *stmt;
     Storages accumulators;
-    States values;  /* theirs */
-    Value capacity; /* planned: the most shares */
-    Value records;  /* a planned offset in the workspace, of two buffers that are used in turn */
+    States values;       /* theirs */
+    Value capacity;      /* planned: the most shares */
+    Value records;       /* a planned offset in the workspace, of two buffers that are used in turn */
     Value buffer, count; /* grid variables; the count is 0 once the records are folded */
     States latest;       /* the first thread's copy of what its block left last; none for exact sums */
 } Site;
 
-/* The most shares that a loop is cut into. It depends on the source and the settings alone, as the bits do. */
+/* The most shares that a loop is cut into. It depends on the source and the settings alone, as the bits do.
+ */
 uint32_t most_shares(Lowering *l, const Stmt *loop);
 Site *site_of(Lowering *l, const Stmt *stmt);
 void open_site(Lowering *l, Site *site, Value count);

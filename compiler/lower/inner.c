@@ -51,11 +51,13 @@ static bool prefers_across(const Analysis *a) {
 
 static void choose_items(const Lowering *l, Inner *inner) {
     uint32_t affordable = UNROLLED_COST / body_cost(inner->loop->body), loaded = 1;
-    EACH (Stream, stream, inner->streams->all) loaded += stream->is_store ? 0 : stream->storage->element->size;
+    EACH (Stream, stream, inner->streams->all)
+        loaded += stream->is_store ? 0 : stream->storage->element->size;
     inner->items = floor_power_of_two(smaller(affordable, MAX_ITEMS));
     uint32_t wanted = larger(MAX_ITEMS, BYTES_IN_FLIGHT / larger(loaded - 1, 1));
     inner->long_items = floor_power_of_two(smaller(affordable, smaller(wanted, MAX_LONG_ITEMS)));
-    if (l->settings->items_per_thread) inner->items = inner->long_items = floor_power_of_two(l->settings->items_per_thread);
+    if (l->settings->items_per_thread)
+        inner->items = inner->long_items = floor_power_of_two(l->settings->items_per_thread);
 }
 
 Inner *analyse_inner(Lowering *l, const Stmt *outer, const Stmt *loop) {
@@ -64,23 +66,28 @@ Inner *analyse_inner(Lowering *l, const Stmt *outer, const Stmt *loop) {
     EACH (Storage *, target, inner->targets) {
         const Reducer *reducer = (*target)->reducer;
         /* The chunks of a range are short enough that an f32 sum within them is as good as a tree. */
-        bool is_narrow = reducer->kind == REDUCER_SUM && loaded_scalar(reducer->type->scalar) == F32 && feeds_per_iteration(loop->body, *target) != UINT32_MAX;
-        PUSH(l->unit, inner->models, ((State){.monoid = is_narrow ? narrow_sum(l, reducer) : monoid_of(l, reducer)}));
+        bool is_narrow = reducer->kind == REDUCER_SUM && loaded_scalar(reducer->type->scalar) == F32 &&
+                         feeds_per_iteration(loop->body, *target) != UINT32_MAX;
+        PUSH(l->unit, inner->models,
+             ((State){.monoid = is_narrow ? narrow_sum(l, reducer) : monoid_of(l, reducer)}));
     }
     Analysis a = {l, outer, inner, {0}, {0}};
     mark_changes(loop);
     walk(loop->body, note_uses, &a);
     mark_changes(outer);
     EACH (Value, value, a.foreign)
-        if (l->kernel->is_thread_level || !is_invariant(*value, outer)) PUSH(l->unit, inner->captures, *value);
+        if (l->kernel->is_thread_level || !is_invariant(*value, outer))
+            PUSH(l->unit, inner->captures, *value);
     inner->is_across = prefers_across(&a);
     choose_items(l, inner);
 
     bool is_ordered = keeps_order(inner->targets);
-    if (!inner->is_across && (is_ordered || outer->op == OP_RUNS)) inner->method = l->settings->load_values_method;
+    if (!inner->is_across && (is_ordered || outer->op == OP_RUNS))
+        inner->method = l->settings->load_values_method;
     inner->is_blocked = is_ordered || inner->is_across || inner->method != METHOD_UNSET;
     if (inner->is_blocked && !inner->is_across) inner->long_items = inner->items;
-    if (transposes(inner->method) && !reserve_exchange(l, inner->streams, inner->items, &inner->exchange)) inner->method = METHOD_DIRECT;
+    if (transposes(inner->method) && !reserve_exchange(l, inner->streams, inner->items, &inner->exchange))
+        inner->method = METHOD_DIRECT;
     return inner;
 }
 
@@ -100,18 +107,24 @@ Work work_of_lane(Lowering *l, Work work, Value lane) {
 
 Work chunk_of(Builder *b, Work work, Value chunk, Value shift) {
     Value skipped = SHL(AS(I64, chunk), shift);
-    return (Work){ADD(work.begin, skipped), MIN(SUB(work.length, skipped), SHL(i64(1), shift)), work.captures};
+    return (Work){ADD(work.begin, skipped), MIN(SUB(work.length, skipped), SHL(i64(1), shift)),
+                  work.captures};
 }
 
-static Place field_place(Place own, uint32_t field) { return offset_place(own, field * 8 * WARP_SIZE); }
-uint32_t stored_work_bytes(Work work) { return (2 + work.captures.count) * 8 * WARP_SIZE; }
+static Place field_place(Place own, uint32_t field) {
+    return offset_place(own, field * 8 * WARP_SIZE);
+}
+uint32_t stored_work_bytes(Work work) {
+    return (2 + work.captures.count) * 8 * WARP_SIZE;
+}
 
 void store_work(Lowering *l, Place place, Work work) {
     Builder *b = l->b;
     Place own = indexed_place(b, place, lane_idx(b), 8);
     write_memory(b, field_place(own, 0), work.begin);
     write_memory(b, field_place(own, 1), work.length);
-    for (uint32_t i = 0; i < work.captures.count; i++) write_memory(b, field_place(own, 2 + i), work.captures.at[i]);
+    for (uint32_t i = 0; i < work.captures.count; i++)
+        write_memory(b, field_place(own, 2 + i), work.captures.at[i]);
 }
 
 Work load_work(Lowering *l, const Inner *inner, Place place, Value lane) {
@@ -136,22 +149,27 @@ static States aim_feeds(Lowering *l, const Inner *inner, States states) {
 }
 
 void feed_targets(Lowering *l, const Inner *inner, States partials) {
-    for (uint32_t i = 0; i < partials.count; i++) merge_state(l, lowered_accumulator(l, inner->targets.at[i])->target, partials.at[i]);
+    for (uint32_t i = 0; i < partials.count; i++)
+        merge_state(l, lowered_accumulator(l, inner->targets.at[i])->target, partials.at[i]);
 }
 
 static void fold_item(Lowering *l, const Inner *inner, const Tile *tile, uint32_t item, States into) {
     Builder *b = l->b;
     States outer_targets = aim_feeds(l, inner, into);
-    WHEN (item_exists(b, tile, item)) lower_item(l, inner->loop, inner->streams, item, item_index(b, tile, item));
+    WHEN (item_exists(b, tile, item))
+        lower_item(l, inner->loop, inner->streams, item, item_index(b, tile, item));
     aim_feeds(l, inner, outer_targets);
 }
 
-/* Pairs the items `first, first + step, ...` farthest first, as the lanes will be paired afterwards. The whole is
- * then one tree over the positions, whatever the team's width. Where grouping is free, items go to `direct`. */
-static States fold_as_tree(Lowering *l, const Inner *inner, const Tile *tile, uint32_t first, uint32_t step, States direct) {
+/* Pairs the items `first, first + step, ...` farthest first, as the lanes will be paired afterwards. The
+ * whole is then one tree over the positions, whatever the team's width. Where grouping is free, items go to
+ * `direct`. */
+static States fold_as_tree(Lowering *l, const Inner *inner, const Tile *tile, uint32_t first, uint32_t step,
+                           States direct) {
     if (step == tile->items) {
         States leaf = {0};
-        EACH (State, state, direct) PUSH(l->unit, leaf, state->monoid->is_order_free ? *state : new_state(l, state->monoid));
+        EACH (State, state, direct)
+            PUSH(l->unit, leaf, state->monoid->is_order_free ? *state : new_state(l, state->monoid));
         fold_item(l, inner, tile, first, leaf);
         return leaf;
     }
@@ -180,7 +198,8 @@ static void fold_tile(Lowering *l, const Inner *inner, const Tile *tile, Team te
 
 static void load_tile(Lowering *l, Inner *inner, const Tile *tile, Team team) {
     bool is_whole_warp = is_constant(team.width);
-    LoadMethod method = inner->method == METHOD_WARP_TRANSPOSE && !is_whole_warp ? METHOD_DIRECT : inner->method;
+    LoadMethod method =
+        inner->method == METHOD_WARP_TRANSPOSE && !is_whole_warp ? METHOD_DIRECT : inner->method;
     inner->exchange.warp = team_warp(l);
     inner->exchange.member = team.member;
     inner->exchange.width = team.width;
@@ -199,7 +218,8 @@ States fold_range(Lowering *l, Inner *inner, Work work, Team team) {
     bind_values(&l->copier, inner->captures, work.captures);
     States states = new_states_like(l, inner->models);
 
-    Value offset = AS(I32, inner->is_blocked ? MUL(team.member, items) : team.member), size = AS(I32, MUL(team.width, items));
+    Value offset = AS(I32, inner->is_blocked ? MUL(team.member, items) : team.member),
+          size = AS(I32, MUL(team.width, items));
     Value first = VARIABLE(ADD(work.begin, AS(I64, offset))), left = VARIABLE(work.length);
     LOOP (tiles) {
         Tile tile = {.first = first,

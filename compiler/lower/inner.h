@@ -1,6 +1,6 @@
-/* A parallel loop inside another. Each outer iteration is owned by one lane, which hands its inner range, and the
- * values that the inner body captures, to a team. Who does the work is free; its grouping depends on the range's
- * length alone. */
+/* A parallel loop inside another. Each outer iteration is owned by one lane, which hands its inner range, and
+ * the values that the inner body captures, to a team. Who does the work is free; its grouping depends on the
+ * range's length alone. */
 #ifndef RDSL_INNER_H
 #define RDSL_INNER_H
 
@@ -16,8 +16,8 @@ typedef struct Inner {
     Values captures;
     Streams *streams;
     uint32_t items, long_items; /* of a lane in a tile, when teams vary and when they do not */
-    bool is_blocked;            /* a lane's items are neighbours, and lanes are joined in order after each tile */
-    bool is_across;             /* neighbouring outer iterations read neighbouring items, as columns do */
+    bool is_blocked; /* a lane's items are neighbours, and lanes are joined in order after each tile */
+    bool is_across;  /* neighbouring outer iterations read neighbouring items, as columns do */
     LoadMethod method;
     Exchange exchange;
 } Inner;
@@ -44,8 +44,9 @@ uint32_t stored_work_bytes(Work work);
 void store_work(Lowering *l, Place place, Work work);
 Work load_work(Lowering *l, const Inner *inner, Place place, Value lane);
 
-/* Gives new states, which the team's first member holds. A team of varying width takes only short ranges, and one
- * narrower than the warp only a tile's worth; all of the warp must take part, unless the width is the constant 1. */
+/* Gives new states, which the team's first member holds. A team of varying width takes only short ranges, and
+ * one narrower than the warp only a tile's worth; all of the warp must take part, unless the width is the
+ * constant 1. */
 States fold_range(Lowering *l, Inner *inner, Work work, Team team);
 void feed_targets(Lowering *l, const Inner *inner, States partials);
 

@@ -3,13 +3,16 @@
 
 enum { MAX_LEVELS = 4 };
 
-static bool is_marked_loop(const Stmt *stmt) { return is_parallel_loop(stmt) || stmt->is_independent; }
+static bool is_marked_loop(const Stmt *stmt) {
+    return is_parallel_loop(stmt) || stmt->is_independent;
+}
 
 /* `executions` counts the foralls that the enclosing iteration, or the kernel, has started. */
 static void mark_block(Program *program, Block *block, Values iteration, Value executions) {
     Builder builder = new_builder(program, block), *b = &builder;
     EACH_TAKEN (stmt, block) {
-        if (is_access(stmt) && !stmt->storage->reducer && stmt->storage->kind != STORAGE_LOCAL) stmt->iteration = iteration;
+        if (is_access(stmt) && !stmt->storage->reducer && stmt->storage->kind != STORAGE_LOCAL)
+            stmt->iteration = iteration;
         if (is_marked_loop(stmt) && iteration.count < 2 * MAX_LEVELS) {
             Values inner = {0};
             EACH (Value, value, iteration) PUSH(program->unit, inner, *value);

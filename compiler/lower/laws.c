@@ -26,7 +26,8 @@ static void describe_operand(Lowering *l, Text *message, Values *words, char nam
     uint32_t shown = smaller(leaves.count, STATUS_WORD_COUNT / 2);
     text_append(l->unit, message, "%c = %s", name, leaves.count > 1 ? "(" : "");
     for (uint32_t i = 0; i < shown; i++) {
-        text_append(l->unit, message, "%s{%s%u}", i ? ", " : "", leaves.at[i].type == U64 ? "u" : "", words->count);
+        text_append(l->unit, message, "%s{%s%u}", i ? ", " : "", leaves.at[i].type == U64 ? "u" : "",
+                    words->count);
         PUSH(l->unit, *words, AS(I64, leaves.at[i]));
     }
     text_append(l->unit, message, "%s%s", shown < leaves.count ? ", ..." : "", leaves.count > 1 ? ")" : "");
@@ -38,7 +39,9 @@ typedef struct Trial {
     Values x, y;
 } Trial;
 
-static Values join(const Trial *t, Values left, Values right) { return call_reducer(t->l, t->reducer, left, right); }
+static Values join(const Trial *t, Values left, Values right) {
+    return call_reducer(t->l, t->reducer, left, right);
+}
 
 static void expect_equal(const Trial *t, Values got, Values wanted, const char *complaint) {
     Lowering *l = t->l;
@@ -60,9 +63,12 @@ void check_laws(Lowering *l, const Reducer *reducer, Values x, Values y) {
     if (has_floats(reducer)) return;
     const Trial *t = &(Trial){l, reducer, x, y};
     Values xy = join(t, x, y), yx = join(t, y, x);
-    expect_equal(t, join(t, xy, y), join(t, x, join(t, y, y)), "is not associative: (a, b) then b differs from a then (b, b)");
-    expect_equal(t, join(t, xy, x), join(t, x, yx), "is not associative: (a, b) then a differs from a then (b, a)");
-    if (reducer->is_commutative) expect_equal(t, xy, yx, "is marked commutative, but (a, b) differs from (b, a)");
+    expect_equal(t, join(t, xy, y), join(t, x, join(t, y, y)),
+                 "is not associative: (a, b) then b differs from a then (b, b)");
+    expect_equal(t, join(t, xy, x), join(t, x, yx),
+                 "is not associative: (a, b) then a differs from a then (b, a)");
+    if (reducer->is_commutative)
+        expect_equal(t, xy, yx, "is marked commutative, but (a, b) differs from (b, a)");
     if (!reducer->identity) return;
     Values identity = lower_call(l, reducer->identity, (Values){0}, (Storages){0});
     expect_equal(t, join(t, identity, y), y, "has a wrong identity: (identity, b) differs from b");

@@ -11,7 +11,9 @@
 #include "compiler/lower/nest.h"
 #include "compiler/lower/resume.h"
 
-Value grid_size(Lowering *l) { return plan_input(l->program, "@grid", I64); }
+Value grid_size(Lowering *l) {
+    return plan_input(l->program, "@grid", I64);
+}
 
 Value is_first_thread(Lowering *l) {
     Builder *b = l->b;
@@ -30,19 +32,15 @@ Value new_grid_variable(Lowering *l, Value initial) {
     return variable;
 }
 
-void lower_block(Lowering *l, Block block) { copy_block(&l->copier, block); }
-Value lowered(const Lowering *l, Value value) { return copied_value(&l->copier, value); }
+void lower_block(Lowering *l, Block block) {
+    copy_block(&l->copier, block);
+}
+Value lowered(const Lowering *l, Value value) {
+    return copied_value(&l->copier, value);
+}
 
 Values lowered_operands(const Lowering *l, const Stmt *stmt, uint32_t first) {
     return copied_values(&l->copier, values_slice(stmt->operands, first, stmt->operands.count - first));
-}
-
-/* Whatever the function says, only the calling thread runs it. */
-static void make_private(Stmt *stmt, void *context) {
-    (void)context;
-    stmt->is_once = false;
-    if (stmt->op == OP_DECLARE) stmt->storage->is_thread_own = true;
-    if (stmt->op == OP_ACCUMULATE && !stmt->results.count) stmt->op = OP_FEED;
 }
 
 Values lower_call(Lowering *l, const Function *function, Values arguments, Storages arrays) {
@@ -52,7 +50,6 @@ Values lower_call(Lowering *l, const Function *function, Values arguments, Stora
     EACH (Value, argument, arguments) PUSH(l->unit, fixed, build_snapshot(l->b, *argument));
     inliner.span = l->b->span;
     Values results = build_call(&inliner, function, fixed, arrays);
-    walk(inlined, make_private, NULL);
     Kernel context = {.settings = *l->settings};
     context.settings.bounds_checks &= arrays.count == 0; /* only the prelude's are given arrays */
     check_bounds(l->program, &context, &inlined);
@@ -86,9 +83,12 @@ static void lower_outermost_loop(Lowering *l, const Stmt *loop) {
     bool shares_with_block = any_stmt(loop->body, uses_shared_array, NULL);
     if (shares_with_block) sync_block(l->b);
     l->outermost_loop = loop;
-    if (loop->op == OP_RUNS) lower_runs(l, loop);
-    else if (has_parallel_loop(loop->body)) lower_nested_loop(l, loop);
-    else lower_flat_loop(l, loop);
+    if (loop->op == OP_RUNS)
+        lower_runs(l, loop);
+    else if (has_parallel_loop(loop->body))
+        lower_nested_loop(l, loop);
+    else
+        lower_flat_loop(l, loop);
     l->outermost_loop = NULL;
     if (shares_with_block) sync_block(l->b);
 }
@@ -149,12 +149,14 @@ static void survey_stmt(Stmt *stmt, void *context) {
     Survey *survey = context;
     Op op = stmt->op;
     survey->nested_loops += op == OP_RUNS || (op == OP_FORALL && has_parallel_loop(stmt->body));
-    survey->has_barriers |= op == OP_BARRIER || op == OP_SYNC_GRID || op == OP_REDUCE_AND_BROADCAST || op == OP_RUNS;
+    survey->has_barriers |=
+        op == OP_BARRIER || op == OP_SYNC_GRID || op == OP_REDUCE_AND_BROADCAST || op == OP_RUNS;
     survey->has_exact_sum |= op == OP_FEED && stmt->storage->reducer->kind == REDUCER_EXACT_SUM;
     survey->has_bins |= op == OP_FORALL && binned_arrays(survey->unit, stmt).count;
 }
 
-/* Large blocks have fewer tables of bins to empty; small ones leave more registers, and more shared memory. */
+/* Large blocks have fewer tables of bins to empty; small ones leave more registers, and more shared memory.
+ */
 static uint32_t choose_block_size(const Kernel *kernel, const Survey *survey) {
     if (kernel->settings.block_size) return kernel->settings.block_size;
     if (kernel->is_thread_level || survey->nested_loops || survey->has_exact_sum) return 256;
@@ -165,7 +167,8 @@ static uint32_t choose_block_size(const Kernel *kernel, const Survey *survey) {
 static Value choose_grid(Lowering *l) {
     Builder *b = l->b;
     Value capacity = plan_input(l->program, "@capacity", I64), wanted = l->wanted_blocks;
-    if (l->kernel->threads.type != VOID) return ADD(DIV(SUB(MAX(l->kernel->threads, 1), 1), l->block_size), 1);
+    if (l->kernel->threads.type != VOID)
+        return ADD(DIV(SUB(MAX(l->kernel->threads, 1), 1), l->block_size), 1);
     if (wanted.type == VOID) return l->kernel->is_thread_level ? capacity : i64(1);
     wanted = MAX(wanted, 1);
     return CEIL_DIV(wanted, CEIL_DIV(wanted, capacity));
@@ -174,7 +177,8 @@ static Value choose_grid(Lowering *l) {
 static Value count_launches(Lowering *l) {
     Builder *b = l->b;
     Value stretches = i64(l->has_uncounted_barriers ? 0 : l->barrier_count + 1);
-    Value count = l->barrier_count ? SELECT(plan_input(l->program, "@resident", BOOL), i64(1), stretches) : i64(1);
+    Value count =
+        l->barrier_count ? SELECT(plan_input(l->program, "@resident", BOOL), i64(1), stretches) : i64(1);
     return SELECT(l->is_sliced, i64(0), count);
 }
 
@@ -184,7 +188,8 @@ static void lower_body(Lowering *l) {
     l->is_alone = new_grid_variable(l, boolean(false));
     lower_host_fold(l);
     /* A launch that faulted may have left a board half used. */
-    if (l->nested_loop_count && l->faults.are_possible) exit_if(l->b, any_in_block(l->b, is_fault_reported(l)));
+    if (l->nested_loop_count && l->faults.are_possible)
+        exit_if(l->b, any_in_block(l->b, is_fault_reported(l)));
     lower_block(l, l->kernel->body);
     lower_device_fold(l);
     report_faults(l);
@@ -204,9 +209,16 @@ void lower_kernel(Program *program, Kernel *kernel) {
 
     Block body = {0}, whole = {0};
     Builder builder = new_builder(program, &body);
-    Lowering *l = &(Lowering){.program = program, .unit = program->unit, .kernel = kernel, .settings = &kernel->settings, .launch = launch,
-                              .block_size = launch->block_size, .b = &builder, .copier = new_copier(&builder),
-                              .is_sliced = boolean(false), .nested_loop_count = survey.nested_loops};
+    Lowering *l = &(Lowering){.program = program,
+                              .unit = program->unit,
+                              .kernel = kernel,
+                              .settings = &kernel->settings,
+                              .launch = launch,
+                              .block_size = launch->block_size,
+                              .b = &builder,
+                              .copier = new_copier(&builder),
+                              .is_sliced = boolean(false),
+                              .nested_loop_count = survey.nested_loops};
     l->copier.rewrite = lower_stmt;
     l->copier.context = l;
     lower_body(l);

@@ -1,5 +1,5 @@
-/* The state that all parts of the lowering share. The lowering is one copy of the kernel's body, in which each
- * construct is replaced by the machine's instructions. */
+/* The state that all parts of the lowering share. The lowering is one copy of the kernel's body, in which
+ * each construct is replaced by the machine's instructions. */
 #ifndef RDSL_LOWERING_H
 #define RDSL_LOWERING_H
 

@@ -6,12 +6,22 @@ static Stmt *build_named(Builder *b, Op op, const char *text) {
     return stmt;
 }
 
-Value thread_idx(Builder *b) { return add_result(b, build_named(b, OP_SPECIAL, "%tid.x"), U32); }
-Value block_idx(Builder *b) { return add_result(b, build_named(b, OP_SPECIAL, "%ctaid.x"), U32); }
-Value lane_idx(Builder *b) { return AND(thread_idx(b), WARP_SIZE - 1); }
-Value warp_idx(Builder *b) { return SHR(thread_idx(b), floor_log2(WARP_SIZE)); }
+Value thread_idx(Builder *b) {
+    return add_result(b, build_named(b, OP_SPECIAL, "%tid.x"), U32);
+}
+Value block_idx(Builder *b) {
+    return add_result(b, build_named(b, OP_SPECIAL, "%ctaid.x"), U32);
+}
+Value lane_idx(Builder *b) {
+    return AND(thread_idx(b), WARP_SIZE - 1);
+}
+Value warp_idx(Builder *b) {
+    return SHR(thread_idx(b), floor_log2(WARP_SIZE));
+}
 
-Place global_place(Value address) { return (Place){SPACE_GLOBAL, address, 0}; }
+Place global_place(Value address) {
+    return (Place){SPACE_GLOBAL, address, 0};
+}
 
 Place place_of_symbol(Builder *b, Space space, Storage *storage) {
     Stmt *stmt = build_stmt(b, OP_ADDRESS);
@@ -32,7 +42,9 @@ Place indexed_place(Builder *b, Place place, Value index, uint32_t size) {
     return place;
 }
 
-Value place_address(Builder *b, Place place) { return ADD(place.address, place.offset); }
+Value place_address(Builder *b, Place place) {
+    return ADD(place.address, place.offset);
+}
 
 static Stmt *build_access(Builder *b, Op op, Place place, Scalar memory_type, Order order) {
     Stmt *stmt = build_stmt(b, op);
@@ -42,10 +54,18 @@ static Stmt *build_access(Builder *b, Op op, Place place, Scalar memory_type, Or
     return stmt;
 }
 
-Stmt *build_read(Builder *b, Place place, Scalar memory_type) { return build_access(b, OP_READ, place, memory_type, ORDER_PLAIN); }
-Stmt *build_write(Builder *b, Place place, Scalar memory_type) { return build_access(b, OP_WRITE, place, memory_type, ORDER_PLAIN); }
-Value read_memory(Builder *b, Place place, Scalar memory_type) { return read_ordered(b, place, memory_type, ORDER_PLAIN); }
-void write_memory(Builder *b, Place place, Value value) { write_ordered(b, place, value, ORDER_PLAIN); }
+Stmt *build_read(Builder *b, Place place, Scalar memory_type) {
+    return build_access(b, OP_READ, place, memory_type, ORDER_PLAIN);
+}
+Stmt *build_write(Builder *b, Place place, Scalar memory_type) {
+    return build_access(b, OP_WRITE, place, memory_type, ORDER_PLAIN);
+}
+Value read_memory(Builder *b, Place place, Scalar memory_type) {
+    return read_ordered(b, place, memory_type, ORDER_PLAIN);
+}
+void write_memory(Builder *b, Place place, Value value) {
+    write_ordered(b, place, value, ORDER_PLAIN);
+}
 
 Value read_ordered(Builder *b, Place place, Scalar type, Order order) {
     return add_result(b, build_access(b, OP_READ, place, type, order), loaded_scalar(type));
@@ -76,9 +96,15 @@ Value add_by_halves(Builder *b, Place place, Value amount) {
     return SHR(ADD(ADD(AS(I64, old), high), 1LL << 31), 32);
 }
 
-void fence(Builder *b, const char *scope) { build_named(b, OP_FENCE, scope); }
-void prefetch(Builder *b, Place place) { build_access(b, OP_PREFETCH, place, VOID, ORDER_PLAIN); }
-void sync_block(Builder *b) { build_stmt(b, OP_BLOCK_BARRIER); }
+void fence(Builder *b, const char *scope) {
+    build_named(b, OP_FENCE, scope);
+}
+void prefetch(Builder *b, Place place) {
+    build_access(b, OP_PREFETCH, place, VOID, ORDER_PLAIN);
+}
+void sync_block(Builder *b) {
+    build_stmt(b, OP_BLOCK_BARRIER);
+}
 
 Value any_in_block(Builder *b, Value condition) {
     Stmt *stmt = build_stmt(b, OP_BLOCK_BARRIER);
@@ -87,19 +113,24 @@ Value any_in_block(Builder *b, Value condition) {
     return add_result(b, stmt, BOOL);
 }
 
-void sleep_briefly(Builder *b) { add_operand(b, build_stmt(b, OP_SLEEP), u32(100)); }
+void sleep_briefly(Builder *b) {
+    add_operand(b, build_stmt(b, OP_SLEEP), u32(100));
+}
 
 void exit_if(Builder *b, Value condition) {
     WHEN (condition) build_stmt(b, OP_EXIT);
 }
 
-Warp warp_of_lanes(uint32_t count) { return (Warp){u32((1LL << count) - 1), u32(count), count}; }
+Warp warp_of_lanes(uint32_t count) {
+    return (Warp){u32((1LL << count) - 1), u32(count), count};
+}
 
 Warp own_warp(Builder *b, uint32_t block_size) {
     Warp whole = warp_of_lanes(smaller(block_size, WARP_SIZE)), last = warp_of_lanes(block_size % WARP_SIZE);
     if (block_size < WARP_SIZE || last.most == 0) return whole;
     Value is_whole = LT(thread_idx(b), block_size - last.most);
-    return (Warp){SELECT(is_whole, whole.mask, last.mask), SELECT(is_whole, whole.count, last.count), WARP_SIZE};
+    return (Warp){SELECT(is_whole, whole.mask, last.mask), SELECT(is_whole, whole.count, last.count),
+                  WARP_SIZE};
 }
 
 void sync_warp(Builder *b, Warp warp) {
@@ -118,7 +149,9 @@ Value any_in_warp(Builder *b, Warp warp, Value condition) {
     return is_planned(condition) ? condition : vote(b, warp, condition, BOOL);
 }
 
-Value ballot(Builder *b, Warp warp, Value condition) { return vote(b, warp, condition, U32); }
+Value ballot(Builder *b, Warp warp, Value condition) {
+    return vote(b, warp, condition, U32);
+}
 
 Value shuffle(Builder *b, Warp warp, const char *mode, Value value, Value lane) {
     if (is_planned(value) || warp.most == 1) return build_snapshot(b, value);
@@ -134,7 +167,9 @@ Value shuffle(Builder *b, Warp warp, const char *mode, Value value, Value lane) 
     return add_result(b, stmt, value.type);
 }
 
-Value value_in_lane(Builder *b, Warp warp, Value value, Value lane) { return shuffle(b, warp, "idx", value, lane); }
+Value value_in_lane(Builder *b, Warp warp, Value value, Value lane) {
+    return shuffle(b, warp, "idx", value, lane);
+}
 
 Value warp_prefix_sum(Builder *b, Warp warp, Value value) {
     for (uint32_t distance = 1; distance < warp.most; distance *= 2) {
@@ -155,8 +190,12 @@ Value warp_total(Builder *b, Warp warp, Op op, Value value) {
     return value;
 }
 
-Value count_ones(Builder *b, Value mask) { return AS(U32, build_unary(b, OP_POPCOUNT, mask)); }
-Value lowest_one(Builder *b, Value mask) { return count_ones(b, AND(SUB(mask, 1), NOT(mask))); }
+Value count_ones(Builder *b, Value mask) {
+    return AS(U32, build_unary(b, OP_POPCOUNT, mask));
+}
+Value lowest_one(Builder *b, Value mask) {
+    return count_ones(b, AND(SUB(mask, 1), NOT(mask)));
+}
 
 Value ceil_log2(Builder *b, Value x) {
     return AS(U32, SUB(i32(8LL * scalar_size(x.type)), build_unary(b, OP_CLZ, SUB(x, 1))));

@@ -35,8 +35,8 @@ void write_ordered(Builder *b, Place place, Value value, Order order);
 /* `operation` is add, min, max, and, or, xor or exch. Gives the old value. */
 Value atomic(Builder *b, const char *operation, Place place, Value value, Order order);
 Value compare_and_swap(Builder *b, Place place, Value expected, Value wanted, Order order);
-/* Shared memory has no 64-bit add but a hidden loop, so this adds an i64's halves apart. It gives the multiple of
- * 2^64 that wrapping around lost. */
+/* Shared memory has no 64-bit add but a hidden loop, so this adds an i64's halves apart. It gives the
+ * multiple of 2^64 that wrapping around lost. */
 Value add_by_halves(Builder *b, Place place, Value amount);
 void fence(Builder *b, const char *scope);
 void prefetch(Builder *b, Place place);

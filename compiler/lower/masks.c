@@ -1,12 +1,17 @@
-/* Control that surrounds an inner loop. A lane that does not go that way is parked: its variable holds the number of
- * the label where it runs again, and it only lends a hand in inner loops until then. Zero means running. */
+/* Control that surrounds an inner loop. A lane that does not go that way is parked: its variable holds the
+ * number of the label where it runs again, and it only lends a hand in inner loops until then. Zero means
+ * running. */
 #include "compiler/lower/faults.h"
 #include "compiler/lower/nest.h"
 
 enum { RUNNING = 0, NEVER_OWNED = 1 };
 
-static Value is_running(Builder *b, const Nest *nest) { return EQ(nest->parked, RUNNING); }
-static uint32_t new_label(Nest *nest) { return NEVER_OWNED + ++nest->label_count; }
+static Value is_running(Builder *b, const Nest *nest) {
+    return EQ(nest->parked, RUNNING);
+}
+static uint32_t new_label(Nest *nest) {
+    return NEVER_OWNED + ++nest->label_count;
+}
 
 static void park_if(Builder *b, const Nest *nest, Value condition, uint32_t label) {
     SET(nest->parked, SELECT(AND(is_running(b, nest), condition), u32(label), nest->parked));
@@ -58,9 +63,12 @@ static void lower_masked_control(Lowering *l, const Stmt *stmt) {
     Nest *nest = l->nest;
     Label end = {stmt, new_label(nest), nest->labels};
     nest->labels = &end;
-    if (stmt->op == OP_IF) lower_masked_if(l, stmt, end.number);
-    else if (stmt->op == OP_SCOPE) lower_masked_block(l, stmt->body);
-    else lower_masked_loop(l, stmt, end.number);
+    if (stmt->op == OP_IF)
+        lower_masked_if(l, stmt, end.number);
+    else if (stmt->op == OP_SCOPE)
+        lower_masked_block(l, stmt->body);
+    else
+        lower_masked_loop(l, stmt, end.number);
     nest->labels = end.outer;
     wake(l->b, nest, end.number);
 }
@@ -76,11 +84,14 @@ static void lower_masked_block(Lowering *l, Block block) {
         if (is_plain(stmt)) {
             WHEN (is_running(b, nest))
                 SCOPE (run)
-                    for (nest->run = run; stmt && is_plain(stmt); stmt = stmt->next) copy_stmt(&l->copier, stmt);
+                    for (nest->run = run; stmt && is_plain(stmt); stmt = stmt->next)
+                        copy_stmt(&l->copier, stmt);
             continue;
         }
-        if (stmt->op == OP_FORALL) lower_inner_loop(l, stmt, is_running(b, nest));
-        else lower_masked_control(l, stmt);
+        if (stmt->op == OP_FORALL)
+            lower_inner_loop(l, stmt, is_running(b, nest));
+        else
+            lower_masked_control(l, stmt);
         stmt = stmt->next;
     }
 }

@@ -26,7 +26,8 @@ void end_memory(Lowering *l) {
     EACH (Storage *, region, memory->shared) {
         (*region)->address = u32(offset);
         offset += align_up((*region)->bytes, SHARED_ALIGNMENT);
-        if (offset > MAX_STATIC_BYTES) unit_fail(l->unit, l->kernel->span, "the kernel's shared arrays are too large for any GPU");
+        if (offset > MAX_STATIC_BYTES)
+            unit_fail(l->unit, l->kernel->span, "the kernel's shared arrays are too large for any GPU");
     }
     memory->dynamic->address = u32(offset);
     l->launch->shared_bytes = ADD(memory->dynamic_bytes, offset);
@@ -41,7 +42,9 @@ void end_memory(Lowering *l) {
     add_operand(b, start, i64(0));
 }
 
-static Value rounded_up(Builder *b, Value bytes, int64_t alignment) { return AND(ADD(bytes, alignment - 1), -alignment); }
+static Value rounded_up(Builder *b, Value bytes, int64_t alignment) {
+    return AND(ADD(bytes, alignment - 1), -alignment);
+}
 
 static Value take(Builder *b, Value *used, Value bytes, int64_t alignment) {
     Value offset = *used;
@@ -54,17 +57,25 @@ Value reserve_workspace(Lowering *l, Value bytes) {
     return ADD(l->memory.plain_start, take(b, &l->memory.plain_bytes, bytes, LINE_BYTES));
 }
 
-Value reserve_zeroed(Lowering *l, Value bytes) { return take(l->b, &l->memory.zeroed_bytes, bytes, LINE_BYTES); }
+Value reserve_zeroed(Lowering *l, Value bytes) {
+    return take(l->b, &l->memory.zeroed_bytes, bytes, LINE_BYTES);
+}
 
-Place workspace_place(Lowering *l, Value offset) { return indexed_place(l->b, global_place(l->launch->workspace), offset, 1); }
+Place workspace_place(Lowering *l, Value offset) {
+    return indexed_place(l->b, global_place(l->launch->workspace), offset, 1);
+}
 
 static Place region_place(Lowering *l, Storage *region, uint32_t bytes) {
     region->bytes = larger(region->bytes, bytes);
     return place_of_symbol(l->b, SPACE_SHARED, region);
 }
 
-Place scratch_place(Lowering *l, uint32_t bytes) { return region_place(l, l->memory.scratch, bytes); }
-Place mailbox_place(Lowering *l, uint32_t bytes) { return region_place(l, l->memory.mailbox, bytes); }
+Place scratch_place(Lowering *l, uint32_t bytes) {
+    return region_place(l, l->memory.scratch, bytes);
+}
+Place mailbox_place(Lowering *l, uint32_t bytes) {
+    return region_place(l, l->memory.mailbox, bytes);
+}
 
 uint32_t reserve_loop_room(Lowering *l, uint32_t bytes) {
     uint32_t offset = l->memory.loop_room_used;
@@ -73,7 +84,9 @@ uint32_t reserve_loop_room(Lowering *l, uint32_t bytes) {
     return offset;
 }
 
-Place loop_room_place(Lowering *l, uint32_t offset) { return offset_place(region_place(l, l->memory.loop_room, 0), offset); }
+Place loop_room_place(Lowering *l, uint32_t offset) {
+    return offset_place(region_place(l, l->memory.loop_room, 0), offset);
+}
 
 void release_loop_room(Lowering *l) {
     if (l->memory.loop_room_used) sync_block(l->b);
@@ -84,7 +97,8 @@ static void add_shared_bytes(Stmt *stmt, void *total) {
     const Storage *storage = stmt->storage;
     if (stmt->op != OP_DECLARE || storage->kind != STORAGE_SHARED) return;
     double bytes = storage->element->size;
-    for (uint32_t d = 0; d < storage->rank; d++) bytes *= storage->is_dynamic ? 1024 : (double)storage->dimensions[d].bits;
+    for (uint32_t d = 0; d < storage->rank; d++)
+        bytes *= storage->is_dynamic ? 1024 : (double)storage->dimensions[d].bits;
     *(double *)total += bytes;
 }
 
@@ -122,26 +136,31 @@ static void place_global(Lowering *l, Storage *storage, Value bytes) {
 }
 
 static void place_fixed(Lowering *l, Storage *storage, Value bytes) {
-    if (bytes.bits > MAX_STATIC_BYTES) unit_fail(l->unit, storage->span, "'%s' is too large for any GPU", storage->name);
+    if (bytes.bits > MAX_STATIC_BYTES)
+        unit_fail(l->unit, storage->span, "'%s' is too large for any GPU", storage->name);
     storage->bytes = align_up(larger((uint32_t)bytes.bits, 1), SHARED_ALIGNMENT);
     storage->address = u32(0);
     if (storage->kind == STORAGE_LOCAL) {
         PUSH(l->unit, l->launch->locals, storage);
         if (!l->outermost_loop && !l->is_in_reducer)
-            PUSH(l->unit, *(l->kernel->is_thread_level ? &l->kept.thread_arrays : &l->kept.grid_arrays), storage);
+            PUSH(l->unit, *(l->kernel->is_thread_level ? &l->kept.thread_arrays : &l->kept.grid_arrays),
+                 storage);
     } else {
         PUSH(l->unit, l->memory.shared, storage);
         PUSH(l->unit, l->kept.block_arrays, storage);
     }
 }
 
-Place storage_place(Lowering *l, Storage *storage, uint32_t size) {
+Place place_of_storage(Lowering *l, Storage *storage, uint32_t size) {
     Builder *b = l->b;
     if (storage->address.type == VOID) {
         Value bytes = MUL_SATURATED(element_count(b, storage), size);
-        if (is_constant(element_count(b, storage)) && storage->kind != STORAGE_GLOBAL) place_fixed(l, storage, bytes);
-        else if (storage->is_dynamic) storage->address = take(b, &l->memory.dynamic_bytes, bytes, SHARED_ALIGNMENT);
-        else place_global(l, storage, bytes);
+        if (is_constant(element_count(b, storage)) && storage->kind != STORAGE_GLOBAL)
+            place_fixed(l, storage, bytes);
+        else if (storage->is_dynamic)
+            storage->address = take(b, &l->memory.dynamic_bytes, bytes, SHARED_ALIGNMENT);
+        else
+            place_global(l, storage, bytes);
     }
     if (storage->kind == STORAGE_GLOBAL) return workspace_place(l, storage->address);
     if (storage->kind == STORAGE_LOCAL) return place_of_symbol(b, SPACE_LOCAL, storage);

@@ -15,7 +15,8 @@ void begin_memory(Lowering *l);
 /* Fixes the layout, and states the sizes in the launch. */
 void end_memory(Lowering *l);
 
-/* Each gives a planned offset. The zeroed kind must be left as it was found, and its size is free of the sizes. */
+/* Each gives a planned offset. The zeroed kind must be left as it was found, and its size is free of the
+ * sizes. */
 Value reserve_workspace(Lowering *l, Value bytes);
 Value reserve_zeroed(Lowering *l, Value bytes);
 Place workspace_place(Lowering *l, Value offset);
@@ -35,7 +36,7 @@ Value element_count(Builder *b, const Storage *storage);
 /* The elements of the kernel's largest array: a guess at the work of loops whose lengths are data. */
 Value largest_array(Lowering *l);
 /* Where storage begins whose elements take `size` bytes. Room is found on first use. */
-Place storage_place(Lowering *l, Storage *storage, uint32_t size);
+Place place_of_storage(Lowering *l, Storage *storage, uint32_t size);
 void require(Lowering *l, Value condition, const char *message, Value first, Value second);
 
 /* A local array of i64s that lasts while the builder stays within `user`, or for good if that is NULL. */

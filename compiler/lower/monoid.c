@@ -5,7 +5,9 @@
 
 #include <math.h>
 
-static Scalar operand_scalar(const Reducer *reducer) { return loaded_scalar(reducer->type->leaves[0].scalar); }
+static Scalar operand_scalar(const Reducer *reducer) {
+    return loaded_scalar(reducer->type->leaves[0].scalar);
+}
 
 static Value extreme(Scalar type, bool is_greatest) {
     if (is_float(type)) return real(type, is_greatest ? INFINITY : -INFINITY);
@@ -34,7 +36,8 @@ static Values empty_fields(Unit *unit, const Reducer *reducer, Scalar first) {
     if (reducer->kind == REDUCER_EXACT_SUM) PUSH(unit, empty, real(F64, 0));
     for (uint32_t i = 1; reducer->kind == REDUCER_USER && i < reducer->type->leaf_count; i++)
         PUSH(unit, empty, constant(loaded_scalar(reducer->type->leaves[i].scalar), 0));
-    if (reducer->kind == REDUCER_EXACT_SUM || reducer->kind == REDUCER_USER) PUSH(unit, empty, boolean(false));
+    if (reducer->kind == REDUCER_EXACT_SUM || reducer->kind == REDUCER_USER)
+        PUSH(unit, empty, boolean(false));
     return empty;
 }
 
@@ -57,7 +60,10 @@ static const Monoid *find_monoid(Lowering *l, const Reducer *reducer, Scalar fir
     EACH (Monoid *, known, l->monoids)
         if ((*known)->reducer == reducer && (*known)->empty.at[0].type == first) return *known;
     Monoid *monoid = NEW(l->unit, Monoid);
-    *monoid = (Monoid){.reducer = reducer, .empty = empty_fields(l->unit, reducer, first), .cost = reducer_cost(reducer), .is_order_free = is_order_free(reducer)};
+    *monoid = (Monoid){.reducer = reducer,
+                       .empty = empty_fields(l->unit, reducer, first),
+                       .cost = reducer_cost(reducer),
+                       .is_order_free = is_order_free(reducer)};
     Field *fields = NEW_ARRAY(l->unit, Field, monoid->empty.count);
     for (uint32_t i = 0; i < monoid->empty.count; i++) fields[i].type = scalar_type(monoid->empty.at[i].type);
     monoid->layout = struct_type(l->unit, reducer->name, fields, monoid->empty.count);
@@ -69,7 +75,8 @@ static const Monoid *find_monoid(Lowering *l, const Reducer *reducer, Scalar fir
 
 const Monoid *monoid_of(Lowering *l, const Reducer *reducer) {
     Scalar scalar = operand_scalar(reducer);
-    bool is_float_sum = is_float(scalar) && (reducer->kind == REDUCER_SUM || reducer->kind == REDUCER_EXACT_SUM);
+    bool is_float_sum =
+        is_float(scalar) && (reducer->kind == REDUCER_SUM || reducer->kind == REDUCER_EXACT_SUM);
     return find_monoid(l, reducer, is_float_sum ? F64 : scalar);
 }
 
@@ -121,20 +128,25 @@ static void join_by_user(Lowering *l, const Reducer *reducer, Values into, Value
 }
 
 void join_fields(Lowering *l, const Monoid *monoid, Values into, Values later) {
-    static const Op ops[] = {[REDUCER_SUM] = OP_ADD, [REDUCER_PRODUCT] = OP_MUL, [REDUCER_MIN] = OP_MIN, [REDUCER_MAX] = OP_MAX,
-                             [REDUCER_AND] = OP_AND, [REDUCER_OR] = OP_OR, [REDUCER_XOR] = OP_XOR};
+    static const Op ops[] = {
+        [REDUCER_SUM] = OP_ADD, [REDUCER_PRODUCT] = OP_MUL, [REDUCER_MIN] = OP_MIN, [REDUCER_MAX] = OP_MAX,
+        [REDUCER_AND] = OP_AND, [REDUCER_OR] = OP_OR,       [REDUCER_XOR] = OP_XOR};
     Builder *b = l->b;
     ReducerKind kind = monoid->reducer->kind;
-    if (kind == REDUCER_USER) join_by_user(l, monoid->reducer, into, later);
-    else if (kind == REDUCER_ARGMIN || kind == REDUCER_ARGMAX) join_positions(b, kind, into, later);
-    else SET(into.at[0], build_binary(b, ops[kind], into.at[0], AS(into.at[0].type, later.at[0])));
+    if (kind == REDUCER_USER)
+        join_by_user(l, monoid->reducer, into, later);
+    else if (kind == REDUCER_ARGMIN || kind == REDUCER_ARGMAX)
+        join_positions(b, kind, into, later);
+    else
+        SET(into.at[0], build_binary(b, ops[kind], into.at[0], AS(into.at[0].type, later.at[0])));
 }
 
 Values finish_fields(Lowering *l, const Monoid *monoid, Values fields) {
     Builder *b = l->b;
     const Reducer *reducer = monoid->reducer;
     uint32_t count = reducer->type->leaf_count;
-    Values identity = reducer->identity ? lower_call(l, reducer->identity, (Values){0}, (Storages){0}) : (Values){0};
+    Values identity =
+        reducer->identity ? lower_call(l, reducer->identity, (Values){0}, (Storages){0}) : (Values){0};
     Values result = {0};
     for (uint32_t i = 0; i < count; i++) {
         Value leaf = AS(loaded_scalar(reducer->type->leaves[i].scalar), fields.at[i]);

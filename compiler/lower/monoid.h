@@ -7,8 +7,8 @@
 
 typedef struct Monoid {
     const Reducer *reducer;
-    const Type *layout; /* of the fields; a user's reducer ends with a bool, "was anything fed" */
-    Values empty;       /* constants */
+    const Type *layout;  /* of the fields; a user's reducer ends with a bool, "was anything fed" */
+    Values empty;        /* constants */
     uint32_t limb_count; /* an exact sum's, which follow the fields in memory */
     uint32_t size;       /* in memory, a multiple of 8 */
     uint32_t cost;       /* about the instructions of one feed, to decide on unrolling */

@@ -32,17 +32,20 @@ static void plan_help(Lowering *l, Nest *nest, Sweep *sweep) {
     EACH (Inner *, inner, nest->inners) {
         Value length = planned_length(b, (*inner)->loop);
         is_needed = OR(is_needed, length.type == VOID ? boolean(true) : GT(length, short_length(l, *inner)));
-        if (length.type != VOID && is_planned(sweep->count)) items = MAX(items, MUL_SATURATED(length, sweep->count));
+        if (length.type != VOID && is_planned(sweep->count))
+            items = MAX(items, MUL_SATURATED(length, sweep->count));
         record = larger(record, record_size((*inner)->models));
     }
-    want_blocks(l, MIN(CEIL_DIV(items, (int64_t)WARP_ITEMS * team_warp_count(l)), most_shares(l, nest->loop)));
+    want_blocks(l,
+                MIN(CEIL_DIV(items, (int64_t)WARP_ITEMS * team_warp_count(l)), most_shares(l, nest->loop)));
     if (is_false(is_needed)) return;
     sweep->board = new_board(l, is_needed, record / 2 + 8);
     EACH (Inner *, inner, nest->inners) {
         Value length = planned_length(b, (*inner)->loop);
         if (is_constant(length) && length.bits <= short_length(l, *inner)) continue;
         (*inner)->board = sweep->board;
-        (*inner)->job_kind = add_job_kind(l, sweep->board, (*inner)->is_across ? help_across : help_along, *inner);
+        (*inner)->job_kind =
+            add_job_kind(l, sweep->board, (*inner)->is_across ? help_across : help_along, *inner);
     }
 }
 
@@ -54,7 +57,8 @@ static Value count_owners(Lowering *l, const Nest *nest, Value count) {
     EACH (Inner *, inner, nest->inners) {
         if ((*inner)->is_across) return i64(lanes);
         Value length = planned_length(b, (*inner)->loop);
-        if (nest->inners.count > 1 && length.type != VOID) owners = MIN(owners, DIV(i64(CACHED_ITEMS), MAX(length, 1)));
+        if (nest->inners.count > 1 && length.type != VOID)
+            owners = MIN(owners, DIV(i64(CACHED_ITEMS), MAX(length, 1)));
     }
     return MAX(owners, 1);
 }
@@ -72,7 +76,8 @@ Nest *plan_nest(Lowering *l, Sweep *sweep) {
 Value owns_iteration(Lowering *l, const Sweep *sweep, Value start) {
     Builder *b = l->b;
     Value position = ADD(start, AS(I64, lane_idx(b)));
-    Value is_in_slice = AND(LT(position, sweep->to), is_constant(sweep->from) ? boolean(true) : GE(position, sweep->from));
+    Value is_in_slice =
+        AND(LT(position, sweep->to), is_constant(sweep->from) ? boolean(true) : GE(position, sweep->from));
     return AND(LT(lane_idx(b), AS(U32, sweep->owners)), is_in_slice);
 }
 
@@ -81,7 +86,8 @@ void lower_inner_loop(Lowering *l, const Stmt *loop, Value is_active) {
     Nest *nest = l->nest;
     Inner **inner = nest->inners.at;
     while ((*inner)->loop != loop) inner++;
-    Value begin = lowered(l, loop->operands.at[0]), length = range_length(b, begin, lowered(l, loop->operands.at[1]));
+    Value begin = lowered(l, loop->operands.at[0]),
+          length = range_length(b, begin, lowered(l, loop->operands.at[1]));
     Work work = {begin, SELECT(is_active, length, i64(0)), copied_values(&l->copier, (*inner)->captures)};
 
     /* Other lanes see what the owner stored before the loop, and the owner what they stored in it. */

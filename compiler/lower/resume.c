@@ -1,5 +1,6 @@
-/* The last block to arrive saves what is the same for all threads: by then every block has restored the previous copy.
- * Thread-level kernels also save each thread's registers, and any kernel its blocks' shared arrays. */
+/* The last block to arrive saves what is the same for all threads: by then every block has restored the
+ * previous copy. Thread-level kernels also save each thread's registers, and any kernel its blocks' shared
+ * arrays. */
 #include "compiler/lower/resume.h"
 
 #include "compiler/lower/faults.h"
@@ -36,7 +37,8 @@ static void note_use(const Resumer *r, Value value, const LoopExtent *loop) {
     Lifetime *lifetime = value.reg ? &r->lifetimes[value.reg->id] : NULL;
     if (!lifetime || !lifetime->reg) return;
     lifetime->last = larger(lifetime->last, r->position);
-    for (; loop && loop->first > lifetime->first; loop = loop->outer) lifetime->last = larger(lifetime->last, loop->last);
+    for (; loop && loop->first > lifetime->first; loop = loop->outer)
+        lifetime->last = larger(lifetime->last, loop->last);
 }
 
 static void find_lifetimes(Resumer *r, Block block, const LoopExtent *loop) {
@@ -44,9 +46,13 @@ static void find_lifetimes(Resumer *r, Block block, const LoopExtent *loop) {
         r->position++;
         EACH (Value, operand, stmt->operands) note_use(r, *operand, loop);
         EACH (Value, result, stmt->results)
-            if (!r->lifetimes[result->reg->id].reg) r->lifetimes[result->reg->id] = (Lifetime){result->reg, r->position, 0, !r->l->kernel->is_thread_level};
-        if (stmt->op == OP_SUSPEND) PUSH(r->l->unit, r->points, ((Point){.suspend = stmt, .position = r->position}));
-        LoopExtent inner = {r->position, stmt->op == OP_LOOP ? r->position + count_stmts(stmt->body) : 0, loop};
+            if (!r->lifetimes[result->reg->id].reg)
+                r->lifetimes[result->reg->id] =
+                    (Lifetime){result->reg, r->position, 0, !r->l->kernel->is_thread_level};
+        if (stmt->op == OP_SUSPEND)
+            PUSH(r->l->unit, r->points, ((Point){.suspend = stmt, .position = r->position}));
+        LoopExtent inner = {r->position, stmt->op == OP_LOOP ? r->position + count_stmts(stmt->body) : 0,
+                            loop};
         find_lifetimes(r, stmt->body, stmt->op == OP_LOOP ? &inner : loop);
         find_lifetimes(r, stmt->otherwise, loop);
     }
@@ -67,13 +73,16 @@ static void lay_out(Resumer *r, uint32_t register_count) {
     EACH (Point, point, r->points) {
         for (const Lifetime *life = r->lifetimes; life < r->lifetimes + register_count; life++)
             if (life->reg && life->first < point->position && life->last > point->position)
-                PUSH(l->unit, *(life->is_grid_wide ? &point->grid_registers : &point->thread_registers), register_value(life->reg));
+                PUSH(l->unit, *(life->is_grid_wide ? &point->grid_registers : &point->thread_registers),
+                     register_value(life->reg));
         most_grid = larger(most_grid, point->grid_registers.count);
         most_thread = larger(most_thread, point->thread_registers.count);
     }
-    Value blocks = SELECT(OR(l->is_sliced, NOT(plan_input(l->program, "@resident", BOOL))), grid_size(l), i64(0));
+    Value blocks =
+        SELECT(OR(l->is_sliced, NOT(plan_input(l->program, "@resident", BOOL))), grid_size(l), i64(0));
     r->grid_room = reserve_workspace(l, i64(8 + 8LL * most_grid + array_bytes(l->kept.grid_arrays)));
-    r->thread_room = reserve_workspace(l, MUL_SATURATED(blocks, l->block_size * (8LL * most_thread + array_bytes(l->kept.thread_arrays))));
+    r->thread_room = reserve_workspace(
+        l, MUL_SATURATED(blocks, l->block_size * (8LL * most_thread + array_bytes(l->kept.thread_arrays))));
     r->block_bytes = ADD(l->memory.dynamic_bytes, array_bytes(l->kept.block_arrays));
     r->block_room = reserve_workspace(l, MUL_SATURATED(blocks, r->block_bytes));
 }
@@ -83,17 +92,21 @@ static void move_word(Builder *b, bool is_saving, Place kept, Place live) {
 }
 
 /* Word k of what is kept lies `k * stride` words after `first`. */
-static void transfer(Builder *b, bool is_saving, Place first, Value stride, Values registers, Storages arrays) {
+static void transfer(Builder *b, bool is_saving, Place first, Value stride, Values registers,
+                     Storages arrays) {
     uint32_t word = 0;
     EACH (Value, value, registers) {
         Place kept = indexed_place(b, first, MUL(stride, word++), 8);
-        if (is_saving) write_memory(b, kept, *value);
-        else SET(*value, read_memory(b, kept, value->type));
+        if (is_saving)
+            write_memory(b, kept, *value);
+        else
+            SET(*value, read_memory(b, kept, value->type));
         value->reg->kind = REGISTER_VARIABLE;
     }
     EACH (Storage *, array, arrays) {
         COUNT (at, u32(0), u32((*array)->bytes / 8), 1)
-            move_word(b, is_saving, indexed_place(b, first, MUL(stride, AS(I64, ADD(at, word))), 8), indexed_place(b, place_of_symbol(b, SPACE_LOCAL, *array), at, 8));
+            move_word(b, is_saving, indexed_place(b, first, MUL(stride, AS(I64, ADD(at, word))), 8),
+                      indexed_place(b, place_of_symbol(b, SPACE_LOCAL, *array), at, 8));
         word += (*array)->bytes / 8;
     }
 }
@@ -101,14 +114,16 @@ static void transfer(Builder *b, bool is_saving, Place first, Value stride, Valu
 static void transfer_shared_array(Lowering *l, bool is_saving, Place kept, Storage *array, Value bytes) {
     Builder *b = l->b;
     COUNT (at, MUL(thread_idx(b), 8), AS(U32, bytes), 8LL * l->block_size)
-        move_word(b, is_saving, indexed_place(b, kept, at, 1), indexed_place(b, place_of_symbol(b, SPACE_SHARED, array), at, 1));
+        move_word(b, is_saving, indexed_place(b, kept, at, 1),
+                  indexed_place(b, place_of_symbol(b, SPACE_SHARED, array), at, 1));
 }
 
 static void transfer_own(const Resumer *r, const Point *point, bool is_saving) {
     Lowering *l = r->l;
     Builder *b = l->b;
     Value block = AS(I64, block_idx(b)), thread = ADD(MUL(block, l->block_size), AS(I64, thread_idx(b)));
-    transfer(b, is_saving, indexed_place(b, workspace_place(l, r->thread_room), thread, 8), MUL(grid_size(l), l->block_size), point->thread_registers, l->kept.thread_arrays);
+    transfer(b, is_saving, indexed_place(b, workspace_place(l, r->thread_room), thread, 8),
+             MUL(grid_size(l), l->block_size), point->thread_registers, l->kept.thread_arrays);
     if (same_value(r->block_bytes, i64(0))) return;
     Place kept = workspace_place(l, ADD(r->block_room, MUL(block, r->block_bytes)));
     EACH (Storage *, array, l->kept.block_arrays) {
@@ -121,7 +136,8 @@ static void transfer_own(const Resumer *r, const Point *point, bool is_saving) {
 
 static void transfer_common(const Resumer *r, const Point *point, bool is_saving) {
     Lowering *l = r->l;
-    transfer(l->b, is_saving, offset_place(workspace_place(l, r->grid_room), 8), i64(1), point->grid_registers, l->kept.grid_arrays);
+    transfer(l->b, is_saving, offset_place(workspace_place(l, r->grid_room), 8), i64(1),
+             point->grid_registers, l->kept.grid_arrays);
 }
 
 static void expand(const Resumer *r, Point *point, uint32_t number) {
@@ -136,7 +152,8 @@ static void expand(const Resumer *r, Point *point, uint32_t number) {
     WHEN (AND(is_last, is_first_thread(l))) {
         transfer_common(r, point, true);
         write_memory(b, workspace_place(l, r->grid_room), u32(number));
-        WHEN (EQ(l->launch->launches, 0)) write_memory(b, offset_place(global_place(l->launch->status), STATUS_NEXT), next);
+        WHEN (EQ(l->launch->launches, 0))
+            write_memory(b, offset_place(global_place(l->launch->status), STATUS_NEXT), next);
     }
     build_stmt(b, OP_EXIT);
     point->label = build_stmt(b, OP_LABEL);
@@ -157,6 +174,7 @@ void add_resume_points(Lowering *l, Block *body) {
         if (l->faults.are_possible) exit_if(b, any_in_block(b, is_fault_reported(l)));
         Value number = read_memory(b, workspace_place(l, r.grid_room), U32);
         for (uint32_t i = 0; i < r.points.count; i++)
-            WHEN (i + 1 < r.points.count ? EQ(number, i) : boolean(true)) build_stmt(b, OP_GOTO)->target = r.points.at[i].label;
+            WHEN (i + 1 < r.points.count ? EQ(number, i) : boolean(true))
+                build_stmt(b, OP_GOTO)->target = r.points.at[i].label;
     }
 }

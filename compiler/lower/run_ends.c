@@ -18,7 +18,9 @@ static Place count_place(Lowering *l, const RunEnds *ends, Value stretch) {
     return indexed_place(l->b, workspace_place(l, ends->runs_before), stretch, 8);
 }
 
-Value runs_before_stretch(Lowering *l, const RunEnds *ends, Value stretch) { return read_memory(l->b, count_place(l, ends, stretch), I64); }
+Value runs_before_stretch(Lowering *l, const RunEnds *ends, Value stretch) {
+    return read_memory(l->b, count_place(l, ends, stretch), I64);
+}
 
 Value word_of_ends(Lowering *l, const RunEnds *ends, Value word) {
     return read_memory(l->b, indexed_place(l->b, workspace_place(l, ends->bits), word, 4), U32);
@@ -36,13 +38,16 @@ static Value mark_keys(Lowering *l, Marker *m, Value first, Value limit) {
     Builder *b = l->b;
     const Stream *stream = m->keys->all.at;
     Value left = AS(I32, MAX(MIN(SUB(limit, first), m->items + 1), 0)), bits = VARIABLE(u32(0));
-    load_singly(l, m->keys, &(Tile){.first = ADD(first, m->items), .high = SUB(left, m->items), .items = 1, .run = 1});
+    load_singly(l, m->keys,
+                &(Tile){.first = ADD(first, m->items), .high = SUB(left, m->items), .items = 1, .run = 1});
     Values beyond = stream->items[0];
     Tile tile = {.first = first, .high = left, .items = m->items, .run = m->items, .vector = m->items};
     load_by_method(l, m->keys, &tile, m->method, &m->exchange);
     for (uint32_t k = 0; k < m->items; k++) {
         Value is_end = VARIABLE(EQ(left, k + 1));
-        WHEN (GT(left, k + 1)) SET(is_end, NOT(are_same(l, m, stream->items[k], k + 1 < m->items ? stream->items[k + 1] : beyond)));
+        WHEN (GT(left, k + 1))
+            SET(is_end,
+                NOT(are_same(l, m, stream->items[k], k + 1 < m->items ? stream->items[k + 1] : beyond)));
         SET(bits, OR(bits, SELECT(is_end, u32(1LL << k), u32(0))));
     }
     return bits;
@@ -53,7 +58,8 @@ static void mark_stretch(Lowering *l, Marker *m, Value stretch) {
     const RunEnds *ends = m->ends;
     Warp warp = team_warp(l);
     Value takes_part = AND(is_team_thread(l), LT(stretch, ends->stretch_count)), count = VARIABLE(i64(0));
-    Value begin = MUL(stretch, ends->stretch_keys), all_words = AND(ADD(ends->key_count, KEYS_PER_WORD - 1), -KEYS_PER_WORD);
+    Value begin = MUL(stretch, ends->stretch_keys),
+          all_words = AND(ADD(ends->key_count, KEYS_PER_WORD - 1), -KEYS_PER_WORD);
     m->exchange.warp = own_warp(b, l->block_size);
     m->exchange.member = m->exchange.is_block ? thread_idx(b) : lane_idx(b);
     m->exchange.width = m->exchange.is_block ? u32(l->block_size) : m->exchange.warp.count;
@@ -64,7 +70,12 @@ static void mark_stretch(Lowering *l, Marker *m, Value stretch) {
         Value bits = mark_keys(l, m, first, SELECT(takes_part, ends->key_count, i64(0)));
         WHEN (AND(takes_part, LT(first, all_words))) {
             Place place = indexed_place(b, workspace_place(l, ends->bits), SHR(first, 3), 1);
-            add_operand(b, build_write(b, place, m->items == 8 ? U8 : m->items == 16 ? U16 : I32), AS(I32, bits));
+            add_operand(b,
+                        build_write(b, place,
+                                    m->items == 8    ? U8
+                                    : m->items == 16 ? U16
+                                                     : I32),
+                        AS(I32, bits));
         }
         SET(count, ADD(count, AS(I64, count_ones(b, bits))));
     }
@@ -81,9 +92,11 @@ static Value scan_by_warps(Lowering *l, Value own) {
     Warp warp = own_warp(b, l->block_size);
     Place totals = scratch_place(l, 8 * WARP_SIZE);
     Value through = warp_prefix_sum(b, warp, own), before = VARIABLE(SUB(through, own));
-    WHEN (EQ(lane_idx(b), SUB(warp.count, 1))) write_memory(b, indexed_place(b, totals, warp_idx(b), 8), through);
+    WHEN (EQ(lane_idx(b), SUB(warp.count, 1)))
+        write_memory(b, indexed_place(b, totals, warp_idx(b), 8), through);
     sync_block(b);
-    COUNT (other, u32(0), warp_idx(b), 1) SET(before, ADD(before, read_memory(b, indexed_place(b, totals, other, 8), I64)));
+    COUNT (other, u32(0), warp_idx(b), 1)
+        SET(before, ADD(before, read_memory(b, indexed_place(b, totals, other, 8), I64)));
     return before;
 }
 
@@ -115,7 +128,8 @@ static Value scan_by_raking(Lowering *l, Value own) {
     write_memory(b, place, own);
     sync_block(b);
     WHEN (LT(thread_idx(b), WARP_SIZE)) {
-        Value begin = MUL(thread_idx(b), run), end = MIN(ADD(begin, run), l->block_size), total = sum_of(b, sums, begin, end);
+        Value begin = MUL(thread_idx(b), run), end = MIN(ADD(begin, run), l->block_size),
+              total = sum_of(b, sums, begin, end);
         sum_in_place(b, sums, begin, end, SUB(warp_prefix_sum(b, warp, total), total));
     }
     sync_block(b);
@@ -127,22 +141,31 @@ static void scan_counts(Lowering *l, const RunEnds *ends) {
     Place counts = count_place(l, ends, i64(0));
     Value run = AS(U32, CEIL_DIV(ends->stretch_count, l->block_size)), begin = MUL(thread_idx(b), run);
     Value end = MIN(ADD(begin, run), AS(U32, ends->stretch_count)), own = sum_of(b, counts, begin, end);
-    Value before = l->settings->scan_algorithm == SCAN_WARP_SCAN ? scan_by_warps(l, own) : scan_by_raking(l, own);
+    Value before =
+        l->settings->scan_algorithm == SCAN_WARP_SCAN ? scan_by_warps(l, own) : scan_by_raking(l, own);
     Value through = sum_in_place(b, counts, begin, end, before);
-    WHEN (EQ(thread_idx(b), l->block_size - 1)) write_memory(b, count_place(l, ends, ends->stretch_count), through);
+    WHEN (EQ(thread_idx(b), l->block_size - 1))
+        write_memory(b, count_place(l, ends, ends->stretch_count), through);
 }
 
 RunEnds find_run_ends(Lowering *l, const Stmt *runs) {
     Builder *b = l->b;
     RunEnds ends = {.key_count = runs->storage->dimensions[0]};
-    Marker m = {.runs = runs, .ends = &ends, .keys = stream_over(l, runs->storage), .method = l->settings->load_keys_method};
-    uint32_t wanted = l->settings->items_per_thread ? l->settings->items_per_thread : 64 / runs->storage->element->size;
+    Marker m = {.runs = runs,
+                .ends = &ends,
+                .keys = stream_over(l, runs->storage),
+                .method = l->settings->load_keys_method};
+    uint32_t wanted =
+        l->settings->items_per_thread ? l->settings->items_per_thread : 64 / runs->storage->element->size;
     m.items = wanted <= 8 || count_stmts(runs->function->body) > 32 ? 8 : wanted <= 16 ? 16 : 32;
-    if (m.method == METHOD_UNSET || (transposes(m.method) && !reserve_exchange(l, m.keys, m.items, &m.exchange))) m.method = METHOD_VECTORIZE;
+    if (m.method == METHOD_UNSET ||
+        (transposes(m.method) && !reserve_exchange(l, m.keys, m.items, &m.exchange)))
+        m.method = METHOD_VECTORIZE;
     m.exchange.is_block = m.method == METHOD_TRANSPOSE;
 
     uint32_t warps = team_warp_count(l), most = most_shares(l, runs) * warps;
-    uint32_t unit = larger(team_warp(l).most * m.items, KEYS_PER_WORD) * larger(l->settings->tiles_per_block, 1);
+    uint32_t unit =
+        larger(team_warp(l).most * m.items, KEYS_PER_WORD) * larger(l->settings->tiles_per_block, 1);
     ends.stretch_keys = MUL(MAX(CEIL_DIV(ends.key_count, (int64_t)most * unit), 1), unit);
     ends.stretch_count = CEIL_DIV(ends.key_count, ends.stretch_keys);
     ends.bits = reserve_workspace(l, MUL(CEIL_DIV(ends.key_count, KEYS_PER_WORD), 4));

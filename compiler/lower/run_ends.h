@@ -1,5 +1,6 @@
-/* Finds where the runs of an array of keys end. Each warp takes a stretch of the keys, and writes a bit for each that
- * is the last of its run; the last block to finish turns the stretches' counts into the number of runs before each. */
+/* Finds where the runs of an array of keys end. Each warp takes a stretch of the keys, and writes a bit for
+ * each that is the last of its run; the last block to finish turns the stretches' counts into the number of
+ * runs before each. */
 #ifndef RDSL_RUN_ENDS_H
 #define RDSL_RUN_ENDS_H
 

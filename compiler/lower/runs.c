@@ -1,5 +1,5 @@
-/* `runs` is a nested loop over the runs' numbers. Each warp takes neighbouring runs, and reads their ends off the
- * bits with a cursor, into a ring in shared memory. */
+/* `runs` is a nested loop over the runs' numbers. Each warp takes neighbouring runs, and reads their ends off
+ * the bits with a cursor, into a ring in shared memory. */
 #include "compiler/lower/loops.h"
 #include "compiler/lower/memory.h"
 #include "compiler/lower/nest.h"
@@ -94,7 +94,8 @@ static void read_one_word(Lowering *l, const Runs *runs, Value wanted) {
 static void start_cursor(Lowering *l, const Sweep *sweep) {
     Builder *b = l->b;
     Runs *runs = sweep->context;
-    runs->cursor = (Cursor){VARIABLE(i64(0)), VARIABLE(i64(0)), VARIABLE(i64(0)), VARIABLE(i64(0)), VARIABLE(u32(0)), VARIABLE(u32(0))};
+    runs->cursor = (Cursor){VARIABLE(i64(0)), VARIABLE(i64(0)), VARIABLE(i64(0)),
+                            VARIABLE(i64(0)), VARIABLE(u32(0)), VARIABLE(u32(0))};
     WHEN (EQ(lane_idx(b), 0)) write_memory(b, ring_place(l, runs, u32(0)), i64(0));
     sync_warp(b, team_warp(l));
 }
@@ -117,11 +118,13 @@ static void visit_runs(Lowering *l, const Sweep *sweep, Value start) {
     WHEN (is_owner)
         for (int i = 0; i < 2; i++) SET(found[1 + i], read_memory(b, ring_place(l, runs, ADD(run, i)), I64));
     sync_warp(b, team_warp(l));
-    for (uint32_t i = 0; i < COUNT_OF(found); i++) bind_value(&l->copier, sweep->loop->results.at[i], build_snapshot(b, found[i]));
+    for (uint32_t i = 0; i < COUNT_OF(found); i++)
+        bind_value(&l->copier, sweep->loop->results.at[i], build_snapshot(b, found[i]));
     lower_masked_body(l, runs->nest, is_owner);
 }
 
-/* The number of runs whose first key comes before this one: one, and one more for each end before the last key. */
+/* The number of runs whose first key comes before this one: one, and one more for each end before the last
+ * key. */
 static Value runs_before_key(Lowering *l, const Sweep *sweep, Value key) {
     Builder *b = l->b;
     const RunEnds *ends = &((const Runs *)sweep->context)->ends;
@@ -131,7 +134,9 @@ static Value runs_before_key(Lowering *l, const Sweep *sweep, Value key) {
         SET(count, ADD(runs_before_stretch(l, ends, stretch), 1));
         COUNT (at, MUL(stretch, ends->stretch_keys), last, KEYS_PER_WORD) {
             Value before_last = SUB(SHL(u32(1), SUB(last, at)), 1);
-            SET(count, ADD(count, AS(I64, count_ones(b, AND(word_of_ends(l, ends, DIV(at, KEYS_PER_WORD)), before_last)))));
+            SET(count,
+                ADD(count,
+                    AS(I64, count_ones(b, AND(word_of_ends(l, ends, DIV(at, KEYS_PER_WORD)), before_last)))));
         }
     }
     return count;

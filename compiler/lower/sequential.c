@@ -5,14 +5,16 @@ enum { MAX_UNROLLED_TRIPS = 16, MAX_UNROLLED_STMTS = 256, TRIPS_BETWEEN_VOTES = 
 
 static bool is_collective(const Stmt *stmt, const void *context) {
     (void)context;
-    return op_info[stmt->op].class == CLASS_COLLECTIVE || is_parallel_loop(stmt) || stmt->op == OP_LOOP || stmt->op == OP_FOR;
+    return op_info[stmt->op].class == CLASS_COLLECTIVE || is_parallel_loop(stmt) || stmt->op == OP_LOOP ||
+           stmt->op == OP_FOR;
 }
 
 /* Unrolling gives `var` arrays constant indices, and so registers. */
 static bool is_worth_unrolling(const Stmt *loop, Value begin, Value end) {
     uint64_t trips = end.bits - begin.bits;
-    return is_constant(begin) && is_constant(end) && integer_of(begin) < integer_of(end) && trips <= MAX_UNROLLED_TRIPS &&
-           trips * count_stmts(loop->body) <= MAX_UNROLLED_STMTS && !any_stmt(loop->body, is_collective, NULL);
+    return is_constant(begin) && is_constant(end) && integer_of(begin) < integer_of(end) &&
+           trips <= MAX_UNROLLED_TRIPS && trips * count_stmts(loop->body) <= MAX_UNROLLED_STMTS &&
+           !any_stmt(loop->body, is_collective, NULL);
 }
 
 static void unroll(Lowering *l, const Stmt *loop, int64_t begin, int64_t end) {
@@ -26,7 +28,8 @@ static void unroll(Lowering *l, const Stmt *loop, int64_t begin, int64_t end) {
     }
 }
 
-/* After a fault a loop may never end. Threads that go round together must also stop together, so they vote. */
+/* After a fault a loop may never end. Threads that go round together must also stop together, so they vote.
+ */
 static void leave_after_fault(Lowering *l, const Stmt *loop, Stmt *copy, Value trips) {
     Builder *b = l->b;
     if (!loop->is_lockstep) {

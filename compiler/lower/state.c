@@ -11,8 +11,12 @@ static State declare_state(Lowering *l, const Monoid *monoid, const Block *user)
     return state;
 }
 
-State new_state(Lowering *l, const Monoid *monoid) { return declare_state(l, monoid, l->b->block); }
-State new_lasting_state(Lowering *l, const Monoid *monoid) { return declare_state(l, monoid, NULL); }
+State new_state(Lowering *l, const Monoid *monoid) {
+    return declare_state(l, monoid, l->b->block);
+}
+State new_lasting_state(Lowering *l, const Monoid *monoid) {
+    return declare_state(l, monoid, NULL);
+}
 
 State new_grid_state(Lowering *l, const Monoid *monoid) {
     State state = {.monoid = monoid};
@@ -23,18 +27,25 @@ State new_grid_state(Lowering *l, const Monoid *monoid) {
     return state;
 }
 
-State state_of(Lowering *l, const Monoid *monoid, Values operand) { return (State){monoid, lift(l, monoid, operand), NULL}; }
+State state_of(Lowering *l, const Monoid *monoid, Values operand) {
+    return (State){monoid, lift(l, monoid, operand), NULL};
+}
 
 void clear_state(Lowering *l, State state) {
-    for (uint32_t i = 0; i < state.fields.count; i++) build_assign(l->b, state.fields.at[i], state.monoid->empty.at[i]);
+    for (uint32_t i = 0; i < state.fields.count; i++)
+        build_assign(l->b, state.fields.at[i], state.monoid->empty.at[i]);
 }
 
 void merge_state(Lowering *l, State into, State later) {
-    if (into.monoid->limb_count) merge_exact(l, into, later);
-    else join_fields(l, into.monoid, into.fields, later.fields);
+    if (into.monoid->limb_count)
+        merge_exact(l, into, later);
+    else
+        join_fields(l, into.monoid, into.fields, later.fields);
 }
 
-void feed_state(Lowering *l, State into, Values operand) { merge_state(l, into, state_of(l, into.monoid, operand)); }
+void feed_state(Lowering *l, State into, Values operand) {
+    merge_state(l, into, state_of(l, into.monoid, operand));
+}
 
 Values read_state(Lowering *l, State state) {
     return state.monoid->limb_count ? round_exact(l, state) : finish_fields(l, state.monoid, state.fields);
@@ -83,7 +94,8 @@ void store_states(Lowering *l, Place record, States states) {
         for (uint32_t i = 0; i < state->fields.count; i++)
             write_memory(b, offset_place(record, monoid->layout->leaves[i].offset), state->fields.at[i]);
         if (state->limbs)
-            WHEN (has_spilled(*state)) copy_limbs(l, monoid, limbs_in_record(record, monoid), own_limbs(l, *state));
+            WHEN (has_spilled(*state))
+                copy_limbs(l, monoid, limbs_in_record(record, monoid), own_limbs(l, *state));
         record = offset_place(record, monoid->size);
     }
 }
@@ -97,22 +109,26 @@ void load_states(Lowering *l, Place record, States into) {
             SET(state->fields.at[i], read_memory(b, offset_place(record, leaf.offset), leaf.scalar));
         }
         if (state->limbs)
-            WHEN (has_spilled(*state)) copy_limbs(l, monoid, own_limbs(l, *state), limbs_in_record(record, monoid));
+            WHEN (has_spilled(*state))
+                copy_limbs(l, monoid, own_limbs(l, *state), limbs_in_record(record, monoid));
         record = offset_place(record, monoid->size);
     }
 }
 
-void merge_records(Lowering *l, States into, Place records, uint32_t stride, Value begin, Value end, uint32_t usual_count) {
+void merge_records(Lowering *l, States into, Place records, uint32_t stride, Value begin, Value end,
+                   uint32_t usual_count) {
     enum { MAX_BATCH = 16, BATCH_BYTES = 128, BATCH_COST = 48 };
     Builder *b = l->b;
-    uint32_t affordable = smaller(BATCH_BYTES / larger(record_size(into), 1), BATCH_COST / larger(merge_cost(into), 1));
+    uint32_t affordable =
+        smaller(BATCH_BYTES / larger(record_size(into), 1), BATCH_COST / larger(merge_cost(into), 1));
     uint32_t batch = larger(1, smaller(smaller(usual_count, MAX_BATCH), affordable));
     COUNT (at, begin, end, batch) {
         Place first = indexed_place(b, records, at, stride);
         States loaded[MAX_BATCH];
         for (uint32_t k = 0; k < batch; k++) {
             loaded[k] = new_states_like(l, into);
-            WHEN (k ? LT(ADD(at, k), end) : boolean(true)) load_states(l, offset_place(first, k * stride), loaded[k]);
+            WHEN (k ? LT(ADD(at, k), end) : boolean(true))
+                load_states(l, offset_place(first, k * stride), loaded[k]);
         }
         for (uint32_t k = 0; k < batch; k++) merge_states(l, into, loaded[k]);
     }
@@ -122,7 +138,8 @@ States shuffle_states(Lowering *l, Warp warp, const char *mode, States states, V
     States copies = {0};
     EACH (State, state, states) {
         State copy = {.monoid = state->monoid};
-        EACH (Value, field, state->fields) PUSH(l->unit, copy.fields, shuffle(l->b, warp, mode, *field, lane));
+        EACH (Value, field, state->fields)
+            PUSH(l->unit, copy.fields, shuffle(l->b, warp, mode, *field, lane));
         if (state->limbs) {
             copy.limbs = borrow_limbs(l, copy.monoid->limb_count, l->b->block);
             shuffle_limbs(l, warp, mode, lane, copy, *state);

@@ -31,9 +31,10 @@ uint32_t record_size(States states);
 uint32_t merge_cost(States states);
 void store_states(Lowering *l, Place record, States states);
 void load_states(Lowering *l, Place record, States into);
-/* Merges the records `begin..end`, u32s, that lie `stride` bytes apart, in order. Up to `usual_count` of their
- * loads are in flight at once. */
-void merge_records(Lowering *l, States into, Place records, uint32_t stride, Value begin, Value end, uint32_t usual_count);
+/* Merges the records `begin..end`, u32s, that lie `stride` bytes apart, in order. Up to `usual_count` of
+ * their loads are in flight at once. */
+void merge_records(Lowering *l, States into, Place records, uint32_t stride, Value begin, Value end,
+                   uint32_t usual_count);
 /* New states with another lane's contents. All of the warp must take part. */
 States shuffle_states(Lowering *l, Warp warp, const char *mode, States states, Value lane);
 

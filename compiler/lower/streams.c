@@ -17,7 +17,8 @@ static void list_access(Stmt *stmt, void *context) {
     if (stmt->op != OP_LOAD && stmt->op != OP_STORE) return;
     const Storage *storage = stmt->storage;
     bool is_in_global_memory = storage->kind != STORAGE_LOCAL && storage->kind != STORAGE_SHARED;
-    if (is_in_global_memory && !storage->reducer && storage->element->leaf_count <= MAX_LEAVES) PUSH(f->unit, f->accesses, stmt);
+    if (is_in_global_memory && !storage->reducer && storage->element->leaf_count <= MAX_LEAVES)
+        PUSH(f->unit, f->accesses, stmt);
 }
 
 static bool is_certain(const Finder *f, const Stmt *access) {
@@ -26,8 +27,8 @@ static bool is_certain(const Finder *f, const Stmt *access) {
     return false;
 }
 
-/* No other iteration may touch an element that this one surely touches, if either writes it. So such a load may
- * move up past them, and such a store down, as far as this iteration's own accesses allow. */
+/* No other iteration may touch an element that this one surely touches, if either writes it. So such a load
+ * may move up past them, and such a store down, as far as this iteration's own accesses allow. */
 static bool can_move(const Finder *f, uint32_t position) {
     const Stmt *access = f->accesses.at[position];
     bool is_sure = is_certain(f, access), is_store = access->op == OP_STORE;
@@ -44,7 +45,9 @@ static bool can_move(const Finder *f, uint32_t position) {
 static void add_to_stream(Unit *unit, Streams *streams, Stmt *access, Affine index) {
     Stream wanted = {.storage = access->storage, .index = index, .is_store = access->op == OP_STORE};
     EACH (Stream, stream, streams->all) {
-        if (stream->storage != wanted.storage || stream->is_store != wanted.is_store || !same_affine(&stream->index, &index)) continue;
+        if (stream->storage != wanted.storage || stream->is_store != wanted.is_store ||
+            !same_affine(&stream->index, &index))
+            continue;
         PUSH(unit, stream->accesses, access);
         return;
     }
@@ -80,7 +83,8 @@ bool is_packable(const Stream *stream) {
 Place stream_place(Lowering *l, const Stream *stream, Value index) {
     Builder *b = l->b;
     Value element = MUL(index, lowered(l, stream->index.stride));
-    EACH (Term, term, stream->index.offset) element = build_binary(b, term->is_negated ? OP_SUB : OP_ADD, element, lowered(l, term->value));
+    EACH (Term, term, stream->index.offset)
+        element = build_binary(b, term->is_negated ? OP_SUB : OP_ADD, element, lowered(l, term->value));
     return element_place(l, stream->storage, element);
 }
 

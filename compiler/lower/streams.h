@@ -1,5 +1,5 @@
-/* A stream is an array that a loop reads or writes at `stride * index + offset`. A thread loads all its items of
- * a tile before it runs the body for any, so that the loads are in flight together. */
+/* A stream is an array that a loop reads or writes at `stride * index + offset`. A thread loads all its items
+ * of a tile before it runs the body for any, so that the loads are in flight together. */
 #ifndef RDSL_STREAMS_H
 #define RDSL_STREAMS_H
 
@@ -11,7 +11,8 @@ typedef struct Stream {
     Affine index;
     bool is_store;
     Stmts accesses;
-    Values *items; /* the leaves of each item of the current tile; NULL while the body is to reach memory itself */
+    Values *items; /* the leaves of each item of the current tile; NULL while the body is to reach memory
+                      itself */
 } Stream;
 
 typedef struct Streams {
@@ -29,7 +30,8 @@ Place stream_place(Lowering *l, const Stream *stream, Value index);
 bool take_from_stream(Lowering *l, const Stmt *load);
 bool give_to_stream(Lowering *l, const Stmt *store);
 
-/* About the instructions of one iteration. It decides how far to unroll, and so must not depend on the target. */
+/* About the instructions of one iteration. It decides how far to unroll, and so must not depend on the
+ * target. */
 uint32_t body_cost(Block body);
 /* Builds the body for one item of the tile that the streams hold. */
 void lower_item(Lowering *l, const Stmt *loop, Streams *streams, uint32_t item, Value index);

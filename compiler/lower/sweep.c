@@ -15,13 +15,17 @@ typedef struct Schedule {
     uint32_t deal;    /* tiles that a share takes at a time */
     Value warp_items; /* of a whole warp, in one tile */
     Value tile_items;
-    Value trips;      /* tiles of a contiguous share */
+    Value trips; /* tiles of a contiguous share */
     Value is_first_slice, is_last_slice;
     Value is_sliced; /* planned */
 } Schedule;
 
-Warp team_warp(const Lowering *l) { return warp_of_lanes(smaller(floor_power_of_two(l->block_size), WARP_SIZE)); }
-uint32_t team_warp_count(const Lowering *l) { return larger(l->block_size / WARP_SIZE, 1); }
+Warp team_warp(const Lowering *l) {
+    return warp_of_lanes(smaller(floor_power_of_two(l->block_size), WARP_SIZE));
+}
+uint32_t team_warp_count(const Lowering *l) {
+    return larger(l->block_size / WARP_SIZE, 1);
+}
 
 Value is_team_thread(Lowering *l) {
     Builder *b = l->b;
@@ -32,7 +36,8 @@ Value is_team_thread(Lowering *l) {
 Value range_length(Builder *b, Value begin, Value end) {
     const int64_t longest = 1LL << 62;
     Value length = SUB(end, begin);
-    return SELECT(LT(begin, end), SELECT(build_is_below(b, length, i64(longest)), length, i64(longest)), i64(0));
+    return SELECT(LT(begin, end), SELECT(build_is_below(b, length, i64(longest)), length, i64(longest)),
+                  i64(0));
 }
 
 void want_blocks(Lowering *l, Value blocks) {
@@ -52,13 +57,17 @@ static void plan_shares(Lowering *l, Schedule *s) {
     Value most = s->site->capacity;
     s->deal = larger(l->settings->tiles_per_block, 1);
     s->warp_items = sweep->thread_items ? i64((int64_t)WARP_SIZE * sweep->thread_items) : sweep->owners;
-    s->tile_items = sweep->thread_items ? i64((int64_t)l->block_size * sweep->thread_items) : MUL(sweep->owners, team_warp_count(l));
+    s->tile_items = sweep->thread_items ? i64((int64_t)l->block_size * sweep->thread_items)
+                                        : MUL(sweep->owners, team_warp_count(l));
 
     /* A length that is data is most likely that of an array. */
-    if (is_planned(sweep->count)) want_blocks(l, count_shares(b, s, sweep->count, s->tile_items, most));
-    else if (sweep->thread_items) want_blocks(l, count_shares(b, s, largest_array(l), s->tile_items, most));
+    if (is_planned(sweep->count))
+        want_blocks(l, count_shares(b, s, sweep->count, s->tile_items, most));
+    else if (sweep->thread_items)
+        want_blocks(l, count_shares(b, s, largest_array(l), s->tile_items, most));
 
-    if (is_grouping_free(s->site->accumulators)) most = s->site->accumulators.count ? MIN(most, grid_size(l)) : grid_size(l);
+    if (is_grouping_free(s->site->accumulators))
+        most = s->site->accumulators.count ? MIN(most, grid_size(l)) : grid_size(l);
     sweep->shares = count_shares(b, s, sweep->count, s->tile_items, most);
     if (!sweep->is_contiguous) return;
     Value deals = CEIL_DIV(CEIL_DIV(sweep->count, s->tile_items), s->deal);
@@ -71,7 +80,8 @@ static Value has_to_stop(Lowering *l, const Sweep *sweep, Warp warp) {
     Builder *b = l->b;
     if (!may_fault_in(l, sweep->loop->body)) return boolean(false);
     if (sweep->is_lockstep) return any_in_block(b, has_faulted(l));
-    return sweep->is_contiguous || !sweep->thread_items ? any_in_warp(b, warp, has_faulted(l)) : has_faulted(l);
+    return sweep->is_contiguous || !sweep->thread_items ? any_in_warp(b, warp, has_faulted(l))
+                                                        : has_faulted(l);
 }
 
 static void advance_in_turn(Builder *b, const Schedule *s, Value start, Value taken) {
@@ -98,13 +108,18 @@ static void sweep_tiles(Lowering *l, const Schedule *s, const Collector *collect
     LOOP (tiles) {
         build_break_if(b, GE(start, end), tiles);
         Value after = ADD(start, own_items);
-        WHEN (has_slices && !sweep->is_lockstep ? GT(after, sweep->from) : boolean(true)) sweep->visit(l, sweep, build_snapshot(b, start));
+        WHEN (has_slices && !sweep->is_lockstep ? GT(after, sweep->from) : boolean(true))
+            sweep->visit(l, sweep, build_snapshot(b, start));
         /* A tile that a slice cuts is ended by the slice that completes it, as if it had not been cut. */
-        Value is_complete = has_slices ? AND(GT(after, sweep->from), OR(LE(after, sweep->to), s->is_last_slice)) : boolean(true);
+        Value is_complete = has_slices
+                                ? AND(GT(after, sweep->from), OR(LE(after, sweep->to), s->is_last_slice))
+                                : boolean(true);
         WHEN (is_complete) end_tile(l, collector, warp);
         build_break_if(b, has_to_stop(l, sweep, warp), tiles);
-        if (sweep->is_contiguous) SET(start, after);
-        else advance_in_turn(b, s, start, taken);
+        if (sweep->is_contiguous)
+            SET(start, after);
+        else
+            advance_in_turn(b, s, start, taken);
     }
 }
 
@@ -168,12 +183,17 @@ static void sweep_slices(Lowering *l, Schedule *s) {
 }
 
 void run_sweep(Lowering *l, Sweep *sweep) {
-    Schedule s = {.sweep = sweep, .site = site_of(l, sweep->loop), .is_first_slice = boolean(true), .is_last_slice = boolean(true)};
+    Schedule s = {.sweep = sweep,
+                  .site = site_of(l, sweep->loop),
+                  .is_first_slice = boolean(true),
+                  .is_last_slice = boolean(true)};
     plan_shares(l, &s);
     open_site(l, s.site, sweep->shares);
     sweep->from = i64(0);
     sweep->to = sweep->count;
-    if (l->settings->size_limit) sweep_slices(l, &s);
-    else sweep_slice(l, &s);
+    if (l->settings->size_limit)
+        sweep_slices(l, &s);
+    else
+        sweep_slice(l, &s);
     release_loop_room(l);
 }

@@ -1,5 +1,6 @@
-/* Spreads an outermost loop over the grid. Its range is cut into tiles, and the tiles are dealt to shares. Where
- * grouping matters, the shares depend on the range's length alone: blocks take them in any number and order. */
+/* Spreads an outermost loop over the grid. Its range is cut into tiles, and the tiles are dealt to shares.
+ * Where grouping matters, the shares depend on the range's length alone: blocks take them in any number and
+ * order. */
 #ifndef RDSL_SWEEP_H
 #define RDSL_SWEEP_H
 
@@ -12,15 +13,16 @@ struct Sweep {
 
     uint32_t thread_items; /* of a flat loop's tile. If it is 0, whole warps take `owners` items each */
     Value owners;
-    bool is_contiguous; /* each warp takes neighbouring tiles, in order; otherwise they are dealt in turn */
-    bool is_lockstep;   /* `visit` has barriers, so each warp makes each call, even past the end */
+    bool is_contiguous;  /* each warp takes neighbouring tiles, in order; otherwise they are dealt in turn */
+    bool is_lockstep;    /* `visit` has barriers, so each warp makes each call, even past the end */
     struct Board *board; /* hands out the shares, if blocks without work are to help the others */
 
     /* If set, builds what a warp does before the first tile of a share. */
     void (*begin_tiles)(Lowering *l, const Sweep *sweep);
     /* Builds the work of one warp on the items from `start`, of which only those in `from..to` exist. */
     void (*visit)(Lowering *l, const Sweep *sweep, Value start);
-    /* If size_limit counts other things than items: how many there are, and the first item at or after one. */
+    /* If size_limit counts other things than items: how many there are, and the first item at or after one.
+     */
     Value limited_count;
     Value (*item_at)(Lowering *l, const Sweep *sweep, Value limited);
     void *context;
@@ -29,7 +31,8 @@ struct Sweep {
     Value from, to, shares;
 };
 
-/* The warps that take part in a loop with inner loops: the whole ones, or the first 2^k lanes of a small block. */
+/* The warps that take part in a loop with inner loops: the whole ones, or the first 2^k lanes of a small
+ * block. */
 Warp team_warp(const Lowering *l);
 uint32_t team_warp_count(const Lowering *l);
 Value is_team_thread(Lowering *l);

@@ -15,12 +15,14 @@ static bool is_harmless(States states) {
     return true;
 }
 
-static void merge_from_lane_above(Lowering *l, Warp warp, Value width, Pairing pairing, Value distance, States states) {
+static void merge_from_lane_above(Lowering *l, Warp warp, Value width, Pairing pairing, Value distance,
+                                  States states) {
     Builder *b = l->b;
     States above = shuffle_states(l, warp, "down", states, distance);
     Value counts = boolean(true), lane = lane_idx(b);
     if (!is_harmless(states))
-        counts = pairing == NEIGHBOURS_FIRST ? EQ(AND(lane, SUB(SHL(distance, 1), 1)), 0) : LT(AND(lane, SUB(width, 1)), distance);
+        counts = pairing == NEIGHBOURS_FIRST ? EQ(AND(lane, SUB(SHL(distance, 1), 1)), 0)
+                                             : LT(AND(lane, SUB(width, 1)), distance);
     if (!is_constant(warp.count) || warp.most != floor_power_of_two(warp.most))
         counts = AND(counts, LT(ADD(lane, distance), warp.count));
     WHEN (counts) merge_states(l, states, above);
@@ -44,7 +46,9 @@ void reduce_in_teams(Lowering *l, Warp warp, Value width, Pairing pairing, State
     }
 }
 
-static Value width_for(uint32_t lanes) { return u32(floor_power_of_two(2 * lanes - 1)); }
+static Value width_for(uint32_t lanes) {
+    return u32(floor_power_of_two(2 * lanes - 1));
+}
 
 void reduce_in_warp(Lowering *l, Warp warp, States states) {
     reduce_in_teams(l, warp, width_for(warp.most), NEIGHBOURS_FIRST, states);
@@ -59,8 +63,10 @@ static void fold_in_first_warp(Lowering *l, Place records, uint32_t count, State
     WHEN (LT(thread_idx(b), WARP_SIZE)) {
         Value first = MUL(thread_idx(b), run);
         clear_states(l, states);
-        if (run > 1) merge_records(l, states, records, size, first, MIN(ADD(first, run), count), run);
-        else WHEN (LT(first, count)) load_states(l, indexed_place(b, records, first, size), states);
+        if (run > 1)
+            merge_records(l, states, records, size, first, MIN(ADD(first, run), count), run);
+        else
+            WHEN (LT(first, count)) load_states(l, indexed_place(b, records, first, size), states);
         reduce_in_teams(l, warp, width_for(smaller(count, warp.most)), NEIGHBOURS_FIRST, states);
     }
 }
@@ -102,9 +108,12 @@ static void reduce_by_tree(Lowering *l, States states) {
 static void reduce_to_first_thread(Lowering *l, States states) {
     BlockAlgorithm algorithm = l->settings->block_algorithm;
     if (l->block_size * record_size(states) > MAX_RECORDS_BYTES) algorithm = BLOCK_WARP_SHUFFLE;
-    if (algorithm == BLOCK_RAKING) reduce_by_raking(l, states);
-    else if (algorithm == BLOCK_TREE) reduce_by_tree(l, states);
-    else reduce_by_shuffles(l, states);
+    if (algorithm == BLOCK_RAKING)
+        reduce_by_raking(l, states);
+    else if (algorithm == BLOCK_TREE)
+        reduce_by_tree(l, states);
+    else
+        reduce_by_shuffles(l, states);
 }
 
 void reduce_in_block(Lowering *l, States states) {

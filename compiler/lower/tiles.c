@@ -7,13 +7,18 @@ static Value item_offset(Builder *b, const Tile *tile, uint32_t item) {
     return item < tile->run ? i32(item) : ADD(MUL(tile->pitch, item / tile->run), item % tile->run);
 }
 
-Value item_index(Builder *b, const Tile *tile, uint32_t item) { return ADD(tile->first, AS(I64, item_offset(b, tile, item))); }
-
-static Value is_between(Builder *b, Value offset, Value low, Value high) {
-    return AND(low.type == VOID ? boolean(true) : GE(offset, low), high.type == VOID ? boolean(true) : LT(offset, high));
+Value item_index(Builder *b, const Tile *tile, uint32_t item) {
+    return ADD(tile->first, AS(I64, item_offset(b, tile, item)));
 }
 
-Value item_exists(Builder *b, const Tile *tile, uint32_t item) { return is_between(b, item_offset(b, tile, item), tile->low, tile->high); }
+static Value is_between(Builder *b, Value offset, Value low, Value high) {
+    return AND(low.type == VOID ? boolean(true) : GE(offset, low),
+               high.type == VOID ? boolean(true) : LT(offset, high));
+}
+
+Value item_exists(Builder *b, const Tile *tile, uint32_t item) {
+    return is_between(b, item_offset(b, tile, item), tile->low, tile->high);
+}
 
 static Place item_place(Lowering *l, const Stream *stream, Place first, const Tile *tile, uint32_t item) {
     Builder *b = l->b;
@@ -36,7 +41,8 @@ static Values new_leaves(Lowering *l, const Type *element) {
 static void new_items(Lowering *l, Streams *streams, const Tile *tile) {
     EACH (Stream, stream, streams->all) {
         stream->items = is_loaded_ahead(l, stream) ? NEW_ARRAY(l->unit, Values, tile->items) : NULL;
-        for (uint32_t k = 0; stream->items && k < tile->items; k++) stream->items[k] = new_leaves(l, stream->storage->element);
+        for (uint32_t k = 0; stream->items && k < tile->items; k++)
+            stream->items[k] = new_leaves(l, stream->storage->element);
     }
 }
 
@@ -46,7 +52,8 @@ static void read_singly(Lowering *l, const Stream *stream, const Tile *tile, boo
     for (uint32_t k = 0; k < tile->items; k++) {
         Place place = item_place(l, stream, first, tile, k);
         WHEN (is_vector_tile ? boolean(true) : item_exists(b, tile, k))
-            for (uint32_t i = 0; i < stream->items[k].count; i++) SET(stream->items[k].at[i], read_leaf(l, stream->storage, place, i, true));
+            for (uint32_t i = 0; i < stream->items[k].count; i++)
+                SET(stream->items[k].at[i], read_leaf(l, stream->storage, place, i, true));
     }
 }
 
@@ -73,7 +80,8 @@ static Packing packing_of(const Stream *stream, const Tile *tile) {
     const Type *element = stream->storage->element;
     uint32_t bytes = element->size * tile->vector, width = smaller(bytes & -bytes, 16);
     bool is_all_wide = element->size == 8 * element->leaf_count && element->alignment == 8;
-    for (uint32_t i = 0; i < element->leaf_count; i++) is_all_wide &= scalar_size(element->leaves[i].scalar) == 8;
+    for (uint32_t i = 0; i < element->leaf_count; i++)
+        is_all_wide &= scalar_size(element->leaves[i].scalar) == 8;
     Scalar word = is_all_wide ? U64 : U32;
     if (!is_packable(stream) || width < 4 || width <= element->alignment) return (Packing){0};
     return (Packing){word, bytes / scalar_size(word), width};
@@ -88,7 +96,8 @@ Value can_load_vectors(Lowering *l, const Streams *streams, const Tile *tile, Va
     Builder *b = l->b;
     Value splits_words = boolean(false);
     EACH (Stream, stream, streams->all)
-        if (is_loaded_ahead(l, stream) && packing_of(stream, tile).word_count && stream->storage->element->alignment < 4)
+        if (is_loaded_ahead(l, stream) && packing_of(stream, tile).word_count &&
+            stream->storage->element->alignment < 4)
             splits_words = OR(splits_words, NE(misalignment(l, stream, tile, 4), 0));
     return is_false(splits_words) ? boolean(true) : OR(NOT(splits_words), is_interior);
 }
@@ -113,7 +122,8 @@ static void read_misaligned(Lowering *l, const Stream *stream, Place place, Pack
         read_aligned(l, stream, place, packing, words);
         return;
     }
-    Value address = place_address(b, place), shift = SHL(AND(AS(U32, address), 3), 3), beyond = VARIABLE(u32(0));
+    Value address = place_address(b, place), shift = SHL(AND(AS(U32, address), 3), 3),
+          beyond = VARIABLE(u32(0));
     Place start = global_place(AND(address, -4));
     read_aligned(l, stream, start, packing, words);
     WHEN (NE(shift, 0)) read_words(l, stream, offset_place(start, 4 * words.count), (Values){&beyond, 1, 1});
@@ -148,14 +158,16 @@ static void pack_leaf(Builder *b, Values words, uint32_t offset, Scalar type, Va
 
 typedef void VectorReader(Lowering *l, const Stream *stream, Place place, Packing packing, Values words);
 
-static void read_vectors(Lowering *l, const Streams *streams, const Tile *tile, const Values *words, VectorReader *read) {
+static void read_vectors(Lowering *l, const Streams *streams, const Tile *tile, const Values *words,
+                         VectorReader *read) {
     for (uint32_t s = 0; s < streams->all.count; s++) {
         const Stream *stream = &streams->all.at[s];
         if (!words[s].count) continue;
         Packing packing = packing_of(stream, tile);
         Place first = stream_place(l, stream, tile->first);
         for (uint32_t v = 0; v < tile->items / tile->vector; v++)
-            read(l, stream, item_place(l, stream, first, tile, v * tile->vector), packing, values_slice(words[s], v * packing.word_count, packing.word_count));
+            read(l, stream, item_place(l, stream, first, tile, v * tile->vector), packing,
+                 values_slice(words[s], v * packing.word_count, packing.word_count));
     }
 }
 
@@ -163,7 +175,8 @@ static void unpack_items(Builder *b, const Stream *stream, const Tile *tile, Val
     const Type *element = stream->storage->element;
     for (uint32_t k = 0; k < tile->items; k++)
         for (uint32_t i = 0; i < element->leaf_count; i++)
-            SET(stream->items[k].at[i], unpack_leaf(b, words, k * element->size + element->leaves[i].offset, element->leaves[i].scalar));
+            SET(stream->items[k].at[i], unpack_leaf(b, words, k * element->size + element->leaves[i].offset,
+                                                    element->leaves[i].scalar));
 }
 
 static void read_all_vectors(Lowering *l, const Streams *streams, const Tile *tile) {
@@ -174,8 +187,10 @@ static void read_all_vectors(Lowering *l, const Streams *streams, const Tile *ti
         const Stream *stream = &streams->all.at[s];
         Packing packing = packing_of(stream, tile);
         if (!stream->items) continue;
-        if (packing.word_count) misaligned = OR(misaligned, misalignment(l, stream, tile, packing.width));
-        else read_singly(l, stream, tile, true);
+        if (packing.word_count)
+            misaligned = OR(misaligned, misalignment(l, stream, tile, packing.width));
+        else
+            read_singly(l, stream, tile, true);
         for (uint32_t i = 0; i < packing.word_count * (tile->items / tile->vector); i++)
             PUSH(l->unit, words[s], new_register(l->program, packing.word, REGISTER_VARIABLE, NULL));
     }
@@ -199,7 +214,8 @@ void collect_stores(Lowering *l, Streams *streams, const Tile *tile) {
             stream->items = NEW_ARRAY(l->unit, Values, tile->items);
 }
 
-static void write_aligned(Lowering *l, const Stream *stream, Place place, const Tile *tile, const Values *items) {
+static void write_aligned(Lowering *l, const Stream *stream, Place place, const Tile *tile,
+                          const Values *items) {
     Builder *b = l->b;
     const Type *element = stream->storage->element;
     Packing packing = packing_of(stream, tile);
@@ -207,10 +223,12 @@ static void write_aligned(Lowering *l, const Stream *stream, Place place, const 
     for (uint32_t i = 0; i < packing.word_count; i++) PUSH(l->unit, words, constant(packing.word, 0));
     for (uint32_t k = 0; k < tile->vector; k++)
         for (uint32_t i = 0; i < element->leaf_count; i++)
-            pack_leaf(b, words, k * element->size + element->leaves[i].offset, element->leaves[i].scalar, items[k].at[i]);
+            pack_leaf(b, words, k * element->size + element->leaves[i].offset, element->leaves[i].scalar,
+                      items[k].at[i]);
     uint32_t size = scalar_size(packing.word), at_once = packing.width / size;
     for (uint32_t at = 0; at < words.count; at += at_once)
-        add_operands(b, build_write(b, offset_place(place, at * size), packing.word), values_slice(words, at, at_once));
+        add_operands(b, build_write(b, offset_place(place, at * size), packing.word),
+                     values_slice(words, at, at_once));
 }
 
 void store_vector(Lowering *l, const Streams *streams, const Tile *tile, uint32_t item) {
@@ -224,7 +242,8 @@ void store_vector(Lowering *l, const Streams *streams, const Tile *tile, uint32_
             begin_else(b);
             for (uint32_t k = 0; k < tile->vector; k++)
                 for (uint32_t i = 0; i < items[k].count; i++)
-                    write_leaf(l, stream->storage, offset_place(place, k * stream->storage->element->size), i, items[k].at[i]);
+                    write_leaf(l, stream->storage, offset_place(place, k * stream->storage->element->size), i,
+                               items[k].at[i]);
         }
     }
 }
@@ -241,15 +260,18 @@ static uint32_t widest_leaf(const Streams *streams) {
 }
 
 bool reserve_exchange(Lowering *l, const Streams *streams, uint32_t items, Exchange *exchange) {
-    uint32_t slots = l->block_size * items, bytes = l->block_size * POST_BYTES + (slots + slots / WARP_SIZE + 1) * widest_leaf(streams);
+    uint32_t slots = l->block_size * items,
+             bytes = l->block_size * POST_BYTES + (slots + slots / WARP_SIZE + 1) * widest_leaf(streams);
     if (bytes > shared_budget(l) + (12 << 10)) return false;
     exchange->room = reserve_loop_room(l, bytes);
     return true;
 }
 
 static void meet_for_exchange(Builder *b, const Exchange *exchange) {
-    if (exchange->is_block) sync_block(b);
-    else sync_warp(b, exchange->warp);
+    if (exchange->is_block)
+        sync_block(b);
+    else
+        sync_warp(b, exchange->warp);
 }
 
 /* Skips a slot after each 32, so that threads that read their own runs hit different banks. */
@@ -259,9 +281,11 @@ static Place slot_place(Lowering *l, const Exchange *exchange, Value slot, uint3
     return indexed_place(b, slots, ADD(slot, DIV(slot, WARP_SIZE)), size);
 }
 
-static void transpose_leaf(Lowering *l, const Stream *stream, uint32_t leaf, const Tile *tile, const Exchange *exchange, uint32_t size) {
+static void transpose_leaf(Lowering *l, const Stream *stream, uint32_t leaf, const Tile *tile,
+                           const Exchange *exchange, uint32_t size) {
     Builder *b = l->b;
-    Value thread = thread_idx(b), start = ADD(MUL(SUB(thread, exchange->member), tile->items), exchange->member);
+    Value thread = thread_idx(b),
+          start = ADD(MUL(SUB(thread, exchange->member), tile->items), exchange->member);
     Value *fetched = NEW_ARRAY(l->unit, Value, tile->items);
     Scalar type = stream->items[0].at[leaf].type;
     for (uint32_t k = 0; k < tile->items; k++) {
@@ -269,17 +293,21 @@ static void transpose_leaf(Lowering *l, const Stream *stream, uint32_t leaf, con
         Place post = indexed_place(b, loop_room_place(l, exchange->room), DIV(slot, tile->items), POST_BYTES);
         Place element = stream_place(l, stream, ADD(read_memory(b, post, I64), AS(I64, offset)));
         fetched[k] = VARIABLE(constant(type, 0));
-        WHEN (is_between(b, offset, read_memory(b, offset_place(post, 8), I32), read_memory(b, offset_place(post, 12), I32)))
+        WHEN (is_between(b, offset, read_memory(b, offset_place(post, 8), I32),
+                         read_memory(b, offset_place(post, 12), I32)))
             SET(fetched[k], read_leaf(l, stream->storage, element, leaf, true));
     }
-    for (uint32_t k = 0; k < tile->items; k++) write_memory(b, slot_place(l, exchange, ADD(start, MUL(exchange->width, k)), size), fetched[k]);
+    for (uint32_t k = 0; k < tile->items; k++)
+        write_memory(b, slot_place(l, exchange, ADD(start, MUL(exchange->width, k)), size), fetched[k]);
     meet_for_exchange(b, exchange);
     for (uint32_t k = 0; k < tile->items; k++)
-        SET(stream->items[k].at[leaf], read_memory(b, slot_place(l, exchange, ADD(MUL(thread, tile->items), k), size), type));
+        SET(stream->items[k].at[leaf],
+            read_memory(b, slot_place(l, exchange, ADD(MUL(thread, tile->items), k), size), type));
     meet_for_exchange(b, exchange);
 }
 
-static void read_all_transposed(Lowering *l, const Streams *streams, const Tile *tile, const Exchange *exchange) {
+static void read_all_transposed(Lowering *l, const Streams *streams, const Tile *tile,
+                                const Exchange *exchange) {
     Builder *b = l->b;
     Place post = indexed_place(b, loop_room_place(l, exchange->room), thread_idx(b), POST_BYTES);
     write_memory(b, post, tile->first);
@@ -290,12 +318,16 @@ static void read_all_transposed(Lowering *l, const Streams *streams, const Tile 
         /* A thread loads for others, so the stream must start at the same place for them all. */
         bool is_common = !l->kernel->is_thread_level || has_planned_offset(&stream->index);
         if (!stream->items) continue;
-        if (!has_unit_stride(&stream->index) || !is_common) read_singly(l, stream, tile, false);
-        else for (uint32_t i = 0; i < stream->items[0].count; i++) transpose_leaf(l, stream, i, tile, exchange, widest_leaf(streams));
+        if (!has_unit_stride(&stream->index) || !is_common)
+            read_singly(l, stream, tile, false);
+        else
+            for (uint32_t i = 0; i < stream->items[0].count; i++)
+                transpose_leaf(l, stream, i, tile, exchange, widest_leaf(streams));
     }
 }
 
-void load_by_method(Lowering *l, Streams *streams, const Tile *tile, LoadMethod method, const Exchange *exchange) {
+void load_by_method(Lowering *l, Streams *streams, const Tile *tile, LoadMethod method,
+                    const Exchange *exchange) {
     Builder *b = l->b;
     new_items(l, streams, tile);
     if (transposes(method)) {
@@ -303,7 +335,8 @@ void load_by_method(Lowering *l, Streams *streams, const Tile *tile, LoadMethod 
         return;
     }
     Value is_whole = AND(item_exists(b, tile, 0), item_exists(b, tile, tile->items - 1));
-    WHEN (method == METHOD_VECTORIZE ? AND(is_whole, can_load_vectors(l, streams, tile, boolean(false))) : boolean(false)) {
+    WHEN (method == METHOD_VECTORIZE ? AND(is_whole, can_load_vectors(l, streams, tile, boolean(false)))
+                                     : boolean(false)) {
         if (method == METHOD_VECTORIZE) read_all_vectors(l, streams, tile);
         begin_else(b);
         read_all_singly(l, streams, tile);

@@ -1,5 +1,5 @@
-/* How a tile's items get from the streams to the threads, and back. Every method gives each thread the same items,
- * so neither the method nor the alignment of an array changes a result. */
+/* How a tile's items get from the streams to the threads, and back. Every method gives each thread the same
+ * items, so neither the method nor the alignment of an array changes a result. */
 #ifndef RDSL_TILES_H
 #define RDSL_TILES_H
 
@@ -28,7 +28,8 @@ void load_vectors(Lowering *l, Streams *streams, const Tile *tile);
 void collect_stores(Lowering *l, Streams *streams, const Tile *tile);
 void store_vector(Lowering *l, const Streams *streams, const Tile *tile, uint32_t item);
 
-/* The threads that exchange items when a tile is transposed: `width` neighbours within a warp, or the block. */
+/* The threads that exchange items when a tile is transposed: `width` neighbours within a warp, or the block.
+ */
 typedef struct Exchange {
     bool is_block;
     Warp warp;
@@ -39,8 +40,11 @@ typedef struct Exchange {
 /* Gives false if shared memory has no room. */
 bool reserve_exchange(Lowering *l, const Streams *streams, uint32_t items, Exchange *exchange);
 /* For a tile that is one run. All of the warp, or the block, must take part in a transposing method. */
-void load_by_method(Lowering *l, Streams *streams, const Tile *tile, LoadMethod method, const Exchange *exchange);
+void load_by_method(Lowering *l, Streams *streams, const Tile *tile, LoadMethod method,
+                    const Exchange *exchange);
 
-static inline bool transposes(LoadMethod method) { return method == METHOD_TRANSPOSE || method == METHOD_WARP_TRANSPOSE; }
+static inline bool transposes(LoadMethod method) {
+    return method == METHOD_TRANSPOSE || method == METHOD_WARP_TRANSPOSE;
+}
 
 #endif

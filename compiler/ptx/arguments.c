@@ -29,7 +29,8 @@ static void collect(Stmt *stmt, void *context) {
     Collector *c = context;
     EACH (Value, operand, stmt->operands) {
         const Register *reg = operand->reg;
-        bool is_given = reg && (reg->kind == REGISTER_PLANNED || (reg->kind == REGISTER_TEMPORARY && !reg->definition));
+        bool is_given =
+            reg && (reg->kind == REGISTER_PLANNED || (reg->kind == REGISTER_TEMPORARY && !reg->definition));
         if (!is_given || c->is_seen[reg->id]) continue;
         const Parameter *parameter = reg->definition ? NULL : parameter_of(c->kernel, *operand);
         c->is_seen[reg->id] = true;
@@ -45,8 +46,13 @@ Arguments find_arguments(const Program *program, const Kernel *kernel) {
     walk(kernel->body, collect, &c);
     uint64_t bytes = 0;
     EACH (Argument, argument, c.arguments)
-        bytes += argument->parameter && !argument->parameter->storage ? align_up(argument->parameter->type->size, 8) : 8;
+        bytes += argument->parameter && !argument->parameter->storage
+                     ? align_up(argument->parameter->type->size, 8)
+                     : 8;
     if (bytes > MAX_BYTES)
-        unit_error(c.unit, kernel->span, "the parameters of '%s', and the values worked out from its sizes, pass the limit of %d bytes", kernel->name, MAX_BYTES);
+        unit_error(
+            c.unit, kernel->span,
+            "the parameters of '%s', and the values worked out from its sizes, pass the limit of %d bytes",
+            kernel->name, MAX_BYTES);
     return c.arguments;
 }

@@ -1,4 +1,5 @@
-/* Pure operations. Where PTX means something other than the language, this is where the difference is made up. */
+/* Pure operations. Where PTX means something other than the language, this is where the difference is made
+ * up. */
 #include "compiler/ir/notation.h"
 #include "compiler/ptx/printer.h"
 
@@ -9,9 +10,12 @@ typedef struct Words {
 } Words;
 
 static void print_plain(Printer *p, const Words *w, const char *mnemonic, const char *type) {
-    if (w->c) emit(p, "%s.%s %s, %s, %s, %s", mnemonic, type, w->result, w->a, w->b, w->c);
-    else if (w->b) emit(p, "%s.%s %s, %s, %s", mnemonic, type, w->result, w->a, w->b);
-    else emit(p, "%s.%s %s, %s", mnemonic, type, w->result, w->a);
+    if (w->c)
+        emit(p, "%s.%s %s, %s, %s, %s", mnemonic, type, w->result, w->a, w->b, w->c);
+    else if (w->b)
+        emit(p, "%s.%s %s, %s, %s", mnemonic, type, w->result, w->a, w->b);
+    else
+        emit(p, "%s.%s %s, %s", mnemonic, type, w->result, w->a);
 }
 
 /* The least integer divided by -1 is not defined in PTX. */
@@ -33,7 +37,8 @@ static void print_float_extreme(Printer *p, const Stmt *stmt, const Words *w) {
     const char *has_nan = scratch(p, BOOL), *extreme = scratch(p, w->type);
     emit(p, "setp.nan.%s %s, %s, %s", type, has_nan, w->a, w->b);
     emit(p, "%s.%s %s, %s, %s", name, type, extreme, w->a, w->b);
-    emit(p, "selp.%s %s, %s, %s, %s", type, w->result, w->type == F32 ? "0f7FFFFFFF" : "0d7FFFFFFFFFFFFFFF", extreme, has_nan);
+    emit(p, "selp.%s %s, %s, %s, %s", type, w->result, w->type == F32 ? "0f7FFFFFFF" : "0d7FFFFFFFFFFFFFFF",
+         extreme, has_nan);
 }
 
 static void print_shift(Printer *p, const Stmt *stmt, Words w) {
@@ -57,7 +62,11 @@ static void print_comparison(Printer *p, const Stmt *stmt, const Words *w) {
     }
     const char *first = w->a;
     if (stmt->op != OP_NE) emit(p, "not.pred %s, %s", first = scratch(p, BOOL), w->a);
-    emit(p, "%s.pred %s, %s, %s", stmt->op == OP_LT ? "and" : stmt->op == OP_LE ? "or" : "xor", w->result, first, w->b);
+    emit(p, "%s.pred %s, %s, %s",
+         stmt->op == OP_LT   ? "and"
+         : stmt->op == OP_LE ? "or"
+                             : "xor",
+         w->result, first, w->b);
 }
 
 static void print_selection(Printer *p, Scalar type, const Words *w) {
@@ -74,11 +83,13 @@ static void print_selection(Printer *p, Scalar type, const Words *w) {
 static void print_conversion(Printer *p, Scalar to, const Words *w) {
     Scalar from = w->type;
     if (from == BOOL) {
-        emit(p, "selp.%s %s, %s, %s, %s", ptx_type(to), w->result, operand(p, is_float(to) ? real(to, 1) : integer(to, 1)), operand(p, constant(to, 0)), w->a);
+        emit(p, "selp.%s %s, %s, %s, %s", ptx_type(to), w->result,
+             operand(p, is_float(to) ? real(to, 1) : integer(to, 1)), operand(p, constant(to, 0)), w->a);
     } else if (is_float(from) && is_integer(to)) {
         /* Only one form gives 0 for a NaN by itself. */
         bool needs_test = from == F64 || scalar_size(to) == 8;
-        const char *converted = needs_test ? scratch(p, to) : w->result, *is_nan = needs_test ? scratch(p, BOOL) : NULL;
+        const char *converted = needs_test ? scratch(p, to) : w->result,
+                   *is_nan = needs_test ? scratch(p, BOOL) : NULL;
         emit(p, "cvt.rzi.%s.%s %s, %s", ptx_type(to), ptx_type(from), converted, w->a);
         if (!needs_test) return;
         emit(p, "setp.nan.%s %s, %s, %s", ptx_type(from), is_nan, w->a, w->a);
@@ -153,9 +164,12 @@ static const char *float_mnemonic(Printer *p, const Stmt *stmt, Scalar type) {
 }
 
 static void print_float_op(Printer *p, const Stmt *stmt, const Words *w) {
-    if (stmt->op == OP_MIN || stmt->op == OP_MAX) print_float_extreme(p, stmt, w);
-    else if (stmt->op == OP_COPYSIGN) emit(p, "copysign.%s %s, %s, %s", ptx_type(w->type), w->result, w->b, w->a);
-    else print_plain(p, w, float_mnemonic(p, stmt, w->type), ptx_type(w->type));
+    if (stmt->op == OP_MIN || stmt->op == OP_MAX)
+        print_float_extreme(p, stmt, w);
+    else if (stmt->op == OP_COPYSIGN)
+        emit(p, "copysign.%s %s, %s, %s", ptx_type(w->type), w->result, w->b, w->a);
+    else
+        print_plain(p, w, float_mnemonic(p, stmt, w->type), ptx_type(w->type));
 }
 
 static void print_integer_op(Printer *p, const Stmt *stmt, const Words *w) {
@@ -165,8 +179,10 @@ static void print_integer_op(Printer *p, const Stmt *stmt, const Words *w) {
     case OP_MUL_HIGH: print_plain(p, w, "mul.hi", type); break;
     case OP_DIV:
     case OP_REM:
-        if (is_signed(w->type) && (stmt->operands.at[1].reg || integer_of(stmt->operands.at[1]) == -1)) print_signed_division(p, stmt, w);
-        else print_plain(p, w, name, type);
+        if (is_signed(w->type) && (stmt->operands.at[1].reg || integer_of(stmt->operands.at[1]) == -1))
+            print_signed_division(p, stmt, w);
+        else
+            print_plain(p, w, name, type);
         break;
     case OP_SHL:
     case OP_SHR: print_shift(p, stmt, *w); break;
@@ -198,8 +214,10 @@ void print_arithmetic(Printer *p, const Stmt *stmt) {
     uint32_t count = stmt->operands.count;
     Scalar type = stmt->results.at[0].type;
     Words w = {.result = operand(p, stmt->results.at[0]), .type = count ? in[0].type : VOID};
-    if (stmt->op == OP_MOVE && type == BOOL && is_constant(in[0])) w.a = in[0].bits ? "1" : "0";
-    else if (count > 0) w.a = operand(p, in[0]);
+    if (stmt->op == OP_MOVE && type == BOOL && is_constant(in[0]))
+        w.a = in[0].bits ? "1" : "0";
+    else if (count > 0)
+        w.a = operand(p, in[0]);
     if (count > 1) w.b = operand(p, in[1]);
     if (count > 2) w.c = operand(p, in[2]);
     switch (stmt->op) {

@@ -19,7 +19,8 @@ typedef struct Describer {
 static const char *known_word(const Describer *d, Value value) {
     if (!value.reg) return unit_format(d->unit, "%" PRId64, integer_of(value));
     if (value.reg->definition) return d->words[value.reg->id];
-    return strcmp(value.reg->name, BLOCK_SIZE_INPUT) ? value.reg->name : unit_format(d->unit, "%u", d->launch->block_size);
+    return strcmp(value.reg->name, BLOCK_SIZE_INPUT) ? value.reg->name
+                                                     : unit_format(d->unit, "%u", d->launch->block_size);
 }
 
 /* Gives the value as an operand, after writing the `let` lines that it needs. Chains of them can be long. */
@@ -32,8 +33,10 @@ static const char *word(Describer *d, Value value) {
         Text operands = {0};
         EACH (Value, operand, reg->definition->operands) {
             const char *known = known_word(d, *operand);
-            if (known) text_append(d->unit, &operands, " %s", known);
-            else if (wanted.count == count) PUSH(d->unit, wanted, *operand);
+            if (known)
+                text_append(d->unit, &operands, " %s", known);
+            else if (wanted.count == count)
+                PUSH(d->unit, wanted, *operand);
         }
         if (wanted.count > count) continue;
         d->words[reg->id] = unit_format(d->unit, "$%u", d->let_count++);
@@ -49,8 +52,10 @@ static const char *dimension_word(Describer *d, Value value) {
     if (!sum || (sum->op != OP_ADD && sum->op != OP_SUB)) return word(d, value);
     bool is_swapped = sum->op == OP_ADD && is_constant(sum->operands.at[0]);
     Value size = sum->operands.at[is_swapped], amount = sum->operands.at[!is_swapped];
-    if (!size.reg || size.reg->definition || !is_constant(amount) || integer_of(amount) == INT64_MIN) return word(d, value);
-    return unit_format(d->unit, "%s%+" PRId64, size.reg->name, sum->op == OP_ADD ? integer_of(amount) : -integer_of(amount));
+    if (!size.reg || size.reg->definition || !is_constant(amount) || integer_of(amount) == INT64_MIN)
+        return word(d, value);
+    return unit_format(d->unit, "%s%+" PRId64, size.reg->name,
+                       sum->op == OP_ADD ? integer_of(amount) : -integer_of(amount));
 }
 
 static void describe_parameter(Describer *d, const Parameter *parameter) {
@@ -61,33 +66,44 @@ static void describe_parameter(Describer *d, const Parameter *parameter) {
     }
     Text shape = {0};
     text_append(d->unit, &shape, "%s", storage->element->name);
-    for (uint32_t i = 0; i < storage->rank; i++) text_append(d->unit, &shape, " %s", dimension_word(d, storage->dimensions[i]));
-    const char *direction = storage->kind == STORAGE_INPUT ? "in" : storage->kind == STORAGE_OUTPUT ? "out" : "inout";
+    for (uint32_t i = 0; i < storage->rank; i++)
+        text_append(d->unit, &shape, " %s", dimension_word(d, storage->dimensions[i]));
+    const char *direction = storage->kind == STORAGE_INPUT    ? "in"
+                            : storage->kind == STORAGE_OUTPUT ? "out"
+                                                              : "inout";
     LINE(d, "param %s %s %s", parameter->name, direction, shape.bytes);
 }
 
 static void describe_requirement(Describer *d, const Stmt *check) {
     Text numbers = {0};
     text_append(d->unit, &numbers, "%s", quoted(d->unit, check->text));
-    for (uint32_t i = 1; i < check->operands.count; i++) text_append(d->unit, &numbers, " %s", word(d, check->operands.at[i]));
+    for (uint32_t i = 1; i < check->operands.count; i++)
+        text_append(d->unit, &numbers, " %s", word(d, check->operands.at[i]));
     LINE(d, "require %s %s", word(d, check->operands.at[0]), numbers.bytes);
 }
 
 static void describe_argument(Describer *d, const Argument *argument) {
-    if (argument->parameter) LINE(d, "arg param %s", argument->parameter->name);
-    else if (is_planned(argument->value)) LINE(d, "arg plan %s", word(d, argument->value));
-    else LINE(d, "arg %s", argument->value.reg->name);
+    if (argument->parameter)
+        LINE(d, "arg param %s", argument->parameter->name);
+    else if (is_planned(argument->value))
+        LINE(d, "arg plan %s", word(d, argument->value));
+    else
+        LINE(d, "arg %s", argument->value.reg->name);
 }
 
-void describe_kernel(const Program *program, const Kernel *kernel, const Launch *launch, Arguments arguments, Text *text) {
+void describe_kernel(const Program *program, const Kernel *kernel, const Launch *launch, Arguments arguments,
+                     Text *text) {
     Unit *unit = program->unit;
-    Describer *d = &(Describer){unit, text, launch, NEW_ARRAY(unit, const char *, program->register_count), 0};
+    Describer *d =
+        &(Describer){unit, text, launch, NEW_ARRAY(unit, const char *, program->register_count), 0};
     LINE(d, "kernel %s %s %u", kernel->name, entry_name(unit, kernel), launch->block_size);
-    if (kernel->settings.launch_defaults) LINE(d, "defaults %s", quoted(unit, kernel->settings.launch_defaults));
+    if (kernel->settings.launch_defaults)
+        LINE(d, "defaults %s", quoted(unit, kernel->settings.launch_defaults));
     EACH (Value, size, kernel->sizes) LINE(d, "size %s", size->reg->name);
     EACH (Parameter, parameter, kernel->parameters) describe_parameter(d, parameter);
     EACH (Parameter, parameter, kernel->parameters)
-        if (parameter->storage && parameter->storage->count) LINE(d, "counted %s %s", parameter->name, parameter->storage->count->name);
+        if (parameter->storage && parameter->storage->count)
+            LINE(d, "counted %s %s", parameter->name, parameter->storage->count->name);
     LINE(d, "shared %s", word(d, launch->shared_bytes));
     EACH_STMT (check, kernel->requirements) describe_requirement(d, check);
     LINE(d, "grid %s", word(d, launch->grid));
@@ -121,5 +137,6 @@ void describe_structs(const Program *program, Text *text) {
     Types described = {0};
     EACH (Kernel *, kernel, program->kernels)
         EACH (Parameter, parameter, (*kernel)->parameters)
-            describe_struct(&d, parameter->storage ? parameter->storage->element : parameter->type, &described);
+            describe_struct(&d, parameter->storage ? parameter->storage->element : parameter->type,
+                            &described);
 }

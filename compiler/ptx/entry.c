@@ -23,8 +23,9 @@ void emit(Printer *p, const char *format, ...) {
 }
 
 const char *scratch(Printer *p, Scalar type) {
-    static const RegisterClass class_of[] = {[VOID] = CLASS_B16, [BOOL] = CLASS_PRED, [I32] = CLASS_B32, [U32] = CLASS_B32,
-                                             [I64] = CLASS_B64,  [U64] = CLASS_B64,   [F32] = CLASS_F32, [F64] = CLASS_F64};
+    static const RegisterClass class_of[] = {
+        [VOID] = CLASS_B16, [BOOL] = CLASS_PRED, [I32] = CLASS_B32, [U32] = CLASS_B32,
+        [I64] = CLASS_B64,  [U64] = CLASS_B64,   [F32] = CLASS_F32, [F64] = CLASS_F64};
     RegisterClass class = class_of[type];
     return unit_format(p->unit, "%%%s%u", classes[class].prefix, p->counts[class]++);
 }
@@ -41,27 +42,35 @@ const char *operand(Printer *p, Value value) {
     }
     if (value.type == F32) return unit_format(p->unit, "0f%08" PRIX64, value.bits);
     if (value.type == F64) return unit_format(p->unit, "0d%016" PRIX64, value.bits);
-    if (value.bits >> 32 && integer_of(value) != (int32_t)value.bits) return unit_format(p->unit, "0x%" PRIx64, value.bits);
+    if (value.bits >> 32 && integer_of(value) != (int32_t)value.bits)
+        return unit_format(p->unit, "0x%" PRIx64, value.bits);
     return unit_format(p->unit, "%" PRId64, integer_of(value));
 }
 
 const char *ptx_type(Scalar type) {
-    static const char *const names[] = {[BOOL] = "pred", [I32] = "s32", [U32] = "u32", [I64] = "s64", [U64] = "u64", [F32] = "f32",
-                                        [F64] = "f64",   [I8] = "s8",   [U8] = "u8",   [I16] = "s16", [U16] = "u16", [F16] = "u16", [BF16] = "u16"};
+    static const char *const names[] = {
+        [BOOL] = "pred", [I32] = "s32", [U32] = "u32", [I64] = "s64", [U64] = "u64",
+        [F32] = "f32",   [F64] = "f64", [I8] = "s8",   [U8] = "u8",   [I16] = "s16",
+        [U16] = "u16",   [F16] = "u16", [BF16] = "u16"};
     return names[type];
 }
 
-const char *ptx_bits(Scalar type) { return type == BOOL ? "pred" : scalar_size(type) == 8 ? "b64" : "b32"; }
+const char *ptx_bits(Scalar type) {
+    return type == BOOL ? "pred" : scalar_size(type) == 8 ? "b64" : "b32";
+}
 
 /* ---- Control ---- */
 
-static void print_label(Printer *p, char kind, const Stmt *stmt) { text_append(p->unit, &p->code, "%c%u:\n", kind, stmt->id); }
+static void print_label(Printer *p, char kind, const Stmt *stmt) {
+    text_append(p->unit, &p->code, "%c%u:\n", kind, stmt->id);
+}
 
 static bool can_predicate(const Stmt *stmt) {
     uint32_t count = 0;
     EACH_STMT (inner, stmt->body) {
         Op op = inner->op;
-        bool is_simple = op == OP_READ || op == OP_WRITE || op == OP_BREAK || op == OP_EXIT || op == OP_GOTO || op == OP_PREFETCH ||
+        bool is_simple = op == OP_READ || op == OP_WRITE || op == OP_BREAK || op == OP_EXIT ||
+                         op == OP_GOTO || op == OP_PREFETCH ||
                          (op_info[op].class == CLASS_PURE && op != OP_DIV && op != OP_REM && op != OP_SQRT);
         if (!is_simple || ++count > MAX_PREDICATED) return false;
         if (inner->results.count && same_value(inner->results.at[0], stmt->operands.at[0])) return false;
@@ -81,7 +90,8 @@ static void print_if(Printer *p, const Stmt *stmt) {
         const char *guard = unit_format(p->unit, "@%s ", condition);
         EACH_STMT (inner, stmt->body) {
             /* A pure result may as well be computed: a guarded one would seem to keep its old value alive. */
-            p->guard = op_info[inner->op].class == CLASS_PURE && !is_variable(inner->results.at[0]) ? "" : guard;
+            p->guard =
+                op_info[inner->op].class == CLASS_PURE && !is_variable(inner->results.at[0]) ? "" : guard;
             print_stmt(p, inner);
         }
         p->guard = "";
@@ -140,20 +150,29 @@ static void load_argument(Printer *p, const Argument *argument, uint32_t number,
     const Type *type = parameter->type;
     text_append(p->unit, signature, ".align %u .b8 p%u[%u]", type->alignment, number, type->size);
     for (uint32_t i = 0; i < type->leaf_count; i++)
-        print_load(p, ".param", type->leaves[i].scalar, parameter->leaves.at[i], unit_format(p->unit, "[p%u+%u]", number, type->leaves[i].offset));
+        print_load(p, ".param", type->leaves[i].scalar, parameter->leaves.at[i],
+                   unit_format(p->unit, "[p%u+%u]", number, type->leaves[i].offset));
 }
 
-void print_entry(const Program *program, const Kernel *kernel, const Launch *launch, Arguments arguments, Text *text) {
+void print_entry(const Program *program, const Kernel *kernel, const Launch *launch, Arguments arguments,
+                 Text *text) {
     Unit *unit = program->unit;
-    Printer p = {.unit = unit, .arch = program->arch, .names = NEW_ARRAY(unit, const char *, program->register_count), .guard = ""};
+    Printer p = {.unit = unit,
+                 .arch = program->arch,
+                 .names = NEW_ARRAY(unit, const char *, program->register_count),
+                 .guard = ""};
     text_append(unit, text, "\n.visible .entry %s(", entry_name(unit, kernel));
     for (uint32_t i = 0; i < arguments.count; i++) load_argument(&p, &arguments.at[i], i, text);
     print_block(&p, kernel->body);
     emit(&p, "ret");
 
-    text_append(unit, text, ")\n.maxntid %u, 1, 1\n.minnctapersm %u\n{\n", launch->block_size, launch->least_blocks);
-    for (int class = 0; class < CLASS_COUNT; class++)
-        if (p.counts[class]) text_append(unit, text, "    .reg .%s %%%s<%u>;\n", classes[class].type, classes[class].prefix, p.counts[class]);
-    EACH (Storage *, local, launch->locals) text_append(unit, text, "    .local .align 16 .b8 local%u[%u];\n", (*local)->id, (*local)->bytes);
+    text_append(unit, text, ")\n.maxntid %u, 1, 1\n.minnctapersm %u\n{\n", launch->block_size,
+                launch->least_blocks);
+    for (int class = 0; class < CLASS_COUNT; class ++)
+        if (p.counts[class])
+            text_append(unit, text, "    .reg .%s %%%s<%u>;\n", classes[class].type, classes[class].prefix,
+                        p.counts[class]);
+    EACH (Storage *, local, launch->locals)
+        text_append(unit, text, "    .local .align 16 .b8 local%u[%u];\n", (*local)->id, (*local)->bytes);
     text_append(unit, text, "%s}\n", p.code.bytes);
 }

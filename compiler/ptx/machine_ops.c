@@ -4,22 +4,29 @@
 
 #include <string.h>
 
-static const char *const spaces[] = {[SPACE_GLOBAL] = ".global", [SPACE_SHARED] = ".shared", [SPACE_LOCAL] = ".local"};
+static const char *const spaces[] = {
+    [SPACE_GLOBAL] = ".global", [SPACE_SHARED] = ".shared", [SPACE_LOCAL] = ".local"};
 
-static bool has_memory_model(const Printer *p) { return p->arch >= 70; }
+static bool has_memory_model(const Printer *p) {
+    return p->arch >= 70;
+}
 
 static const char *address_of(Printer *p, const Stmt *stmt) {
     const char *base = operand(p, stmt->operands.at[0]);
-    return stmt->access.offset ? unit_format(p->unit, "[%s+%d]", base, stmt->access.offset) : unit_format(p->unit, "[%s]", base);
+    return stmt->access.offset ? unit_format(p->unit, "[%s+%d]", base, stmt->access.offset)
+                               : unit_format(p->unit, "[%s]", base);
 }
 
 static const char *qualifiers_of(Printer *p, const Stmt *stmt) {
     static const char *const orders[] = {"", ".relaxed", ".acquire", ".release", ".acq_rel"};
     static const char *const caches[] = {"", ".ca", ".cg", ".cs", ".nc"};
     Access access = stmt->access;
-    if (access.order == ORDER_PLAIN) return unit_format(p->unit, "%s%s", spaces[access.space], caches[access.cache]);
-    if (!has_memory_model(p)) return unit_format(p->unit, "%s%s", stmt->op == OP_ATOMIC ? "" : ".volatile", spaces[access.space]);
-    return unit_format(p->unit, "%s%s%s", orders[access.order], access.space == SPACE_SHARED ? ".cta" : ".gpu", spaces[access.space]);
+    if (access.order == ORDER_PLAIN)
+        return unit_format(p->unit, "%s%s", spaces[access.space], caches[access.cache]);
+    if (!has_memory_model(p))
+        return unit_format(p->unit, "%s%s", stmt->op == OP_ATOMIC ? "" : ".volatile", spaces[access.space]);
+    return unit_format(p->unit, "%s%s%s", orders[access.order],
+                       access.space == SPACE_SHARED ? ".cta" : ".gpu", spaces[access.space]);
 }
 
 static void fence_if_old(Printer *p, const Stmt *stmt, Order side) {
@@ -29,7 +36,8 @@ static void fence_if_old(Printer *p, const Stmt *stmt, Order side) {
 
 static const char *listed(Printer *p, Values values) {
     Text list = {0};
-    for (uint32_t i = 0; i < values.count; i++) text_append(p->unit, &list, "%s%s", i ? ", " : "", operand(p, values.at[i]));
+    for (uint32_t i = 0; i < values.count; i++)
+        text_append(p->unit, &list, "%s%s", i ? ", " : "", operand(p, values.at[i]));
     return list.bytes;
 }
 
@@ -41,42 +49,53 @@ void print_load(Printer *p, const char *qualifiers, Scalar memory_type, Value re
     if (!is_encoded) return;
     const char *guard = p->guard;
     p->guard = "";
-    if (memory_type == BOOL) emit(p, "setp.ne.u32 %s, %s, 0", operand(p, result), loaded);
-    else print_decode(p, memory_type, operand(p, result), loaded);
+    if (memory_type == BOOL)
+        emit(p, "setp.ne.u32 %s, %s, 0", operand(p, result), loaded);
+    else
+        print_decode(p, memory_type, operand(p, result), loaded);
     p->guard = guard;
 }
 
 static void print_read(Printer *p, const Stmt *stmt) {
     const char *qualifiers = qualifiers_of(p, stmt), *address = address_of(p, stmt);
-    if (stmt->results.count == 1) print_load(p, qualifiers, stmt->memory_type, stmt->results.at[0], address);
-    else emit(p, "ld%s.v%u.%s {%s}, %s", qualifiers, stmt->results.count, ptx_type(stmt->memory_type), listed(p, stmt->results), address);
+    if (stmt->results.count == 1)
+        print_load(p, qualifiers, stmt->memory_type, stmt->results.at[0], address);
+    else
+        emit(p, "ld%s.v%u.%s {%s}, %s", qualifiers, stmt->results.count, ptx_type(stmt->memory_type),
+             listed(p, stmt->results), address);
 }
 
 static void print_write(Printer *p, const Stmt *stmt) {
     Values values = values_slice(stmt->operands, 1, stmt->operands.count - 1);
     Scalar type = stmt->memory_type;
-    const char *stored = listed(p, values), *qualifiers = qualifiers_of(p, stmt), *address = address_of(p, stmt);
+    const char *stored = listed(p, values), *qualifiers = qualifiers_of(p, stmt),
+               *address = address_of(p, stmt);
     if (values.count > 1) {
         emit(p, "st%s.v%u.%s %s, {%s}", qualifiers, values.count, ptx_type(type), address, stored);
         return;
     }
     if (type == BOOL || type == F16 || type == BF16) {
         const char *bits = scratch(p, U32);
-        if (type == BOOL) emit(p, "selp.u32 %s, 1, 0, %s", bits, stored);
-        else print_encode(p, type, bits, stored);
+        if (type == BOOL)
+            emit(p, "selp.u32 %s, 1, 0, %s", bits, stored);
+        else
+            print_encode(p, type, bits, stored);
         stored = bits;
     }
     emit(p, "st%s.%s %s, %s", qualifiers, ptx_type(type == BOOL ? U8 : type), address, stored);
 }
 
 static void print_atomic(Printer *p, const Stmt *stmt) {
-    const char *name = stmt->text, *values = listed(p, values_slice(stmt->operands, 1, stmt->operands.count - 1));
+    const char *name = stmt->text,
+               *values = listed(p, values_slice(stmt->operands, 1, stmt->operands.count - 1));
     Scalar type = stmt->memory_type;
     bool is_add = strcmp(name, "add") == 0, is_numeric = is_add || strcmp(name, "max") == 0;
     const char *suffix = is_numeric ? ptx_type(is_add && type == I64 ? U64 : type) : ptx_bits(type);
     if (stmt->results.count)
-        emit(p, "atom%s.%s.%s %s, %s, %s", qualifiers_of(p, stmt), name, suffix, operand(p, stmt->results.at[0]), address_of(p, stmt), values);
-    else emit(p, "red%s.%s.%s %s, %s", qualifiers_of(p, stmt), name, suffix, address_of(p, stmt), values);
+        emit(p, "atom%s.%s.%s %s, %s, %s", qualifiers_of(p, stmt), name, suffix,
+             operand(p, stmt->results.at[0]), address_of(p, stmt), values);
+    else
+        emit(p, "red%s.%s.%s %s, %s", qualifiers_of(p, stmt), name, suffix, address_of(p, stmt), values);
 }
 
 static void print_access(Printer *p, const Stmt *stmt) {
@@ -95,20 +114,32 @@ void print_machine_op(Printer *p, const Stmt *stmt) {
     case OP_PREFETCH: emit(p, "prefetch.global.L2 %s", address_of(p, stmt)); break;
     case OP_FENCE: emit(p, has_memory_model(p) ? "fence.acq_rel.%s" : "membar.%s", stmt->text); break;
     case OP_BLOCK_BARRIER:
-        if (result) emit(p, "bar.red.or.pred %s, 0, %s", result, operand(p, in[0]));
-        else emit(p, "bar.sync 0");
+        if (result)
+            emit(p, "bar.red.or.pred %s, 0, %s", result, operand(p, in[0]));
+        else
+            emit(p, "bar.sync 0");
         break;
     case OP_WARP_BARRIER: emit(p, "bar.warp.sync %s", operand(p, in[0])); break;
     case OP_SHUFFLE:
-        emit(p, "shfl.sync.%s.b32 %s, %s, %d, %s", stmt->text, result, listed(p, values_slice(stmt->operands, 0, 2)),
-             strcmp(stmt->text, "up") ? 31 : 0, operand(p, in[2]));
+        emit(p, "shfl.sync.%s.b32 %s, %s, %d, %s", stmt->text, result,
+             listed(p, values_slice(stmt->operands, 0, 2)), strcmp(stmt->text, "up") ? 31 : 0,
+             operand(p, in[2]));
         break;
-    case OP_VOTE: emit(p, "vote.sync.%s %s, %s", stmt->results.at[0].type == BOOL ? "any.pred" : "ballot.b32", result, listed(p, stmt->operands)); break;
-    case OP_WARP_TOTAL: emit(p, "redux.sync.%s.u32 %s, %s", stmt->text, result, listed(p, stmt->operands)); break;
+    case OP_VOTE:
+        emit(p, "vote.sync.%s %s, %s", stmt->results.at[0].type == BOOL ? "any.pred" : "ballot.b32", result,
+             listed(p, stmt->operands));
+        break;
+    case OP_WARP_TOTAL:
+        emit(p, "redux.sync.%s.u32 %s, %s", stmt->text, result, listed(p, stmt->operands));
+        break;
     case OP_SLEEP:
         if (has_memory_model(p)) emit(p, "nanosleep.u32 %s", operand(p, in[0]));
         break;
-    case OP_ITERATION: text_append(p->unit, &p->code, "    //! iteration %s\n", listed(p, stmt->operands)); break;
-    default: unit_fail(p->unit, stmt->span, "internal error, please report it: '%s' was not lowered", op_info[stmt->op].name);
+    case OP_ITERATION:
+        text_append(p->unit, &p->code, "    //! iteration %s\n", listed(p, stmt->operands));
+        break;
+    default:
+        unit_fail(p->unit, stmt->span, "internal error, please report it: '%s' was not lowered",
+                  op_info[stmt->op].name);
     }
 }

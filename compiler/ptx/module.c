@@ -12,11 +12,13 @@ static const struct {
     uint32_t arch;
     const char *version;
 } targets[] = {
-    {60, "6.0"}, {61, "6.0"}, {62, "6.0"}, {70, "6.3"}, {72, "6.3"}, {75, "6.3"}, {80, "7.0"}, {86, "7.1"}, {87, "7.4"}, {88, "9.0"},
-    {89, "7.8"}, {90, "7.8"}, {100, "8.6"}, {101, "8.6"}, {103, "8.8"}, {110, "9.0"}, {120, "8.7"}, {121, "8.8"},
+    {60, "6.0"},  {61, "6.0"},  {62, "6.0"},  {70, "6.3"},  {72, "6.3"},  {75, "6.3"},
+    {80, "7.0"},  {86, "7.1"},  {87, "7.4"},  {88, "9.0"},  {89, "7.8"},  {90, "7.8"},
+    {100, "8.6"}, {101, "8.6"}, {103, "8.8"}, {110, "9.0"}, {120, "8.7"}, {121, "8.8"},
 };
 
-/* A suffix only adds instructions that we do not use. Code for the newest known target runs on any later GPU. */
+/* A suffix only adds instructions that we do not use. Code for the newest known target runs on any later GPU.
+ */
 uint32_t parse_arch(const char *name) {
     if (strncmp(name, "sm_", 3) != 0 || name[3] < '1' || name[3] > '9') return 0;
     char *suffix;
@@ -59,7 +61,8 @@ const char *assemble_module(const Program *program, Text description, Text entri
                                    "//! source %s\n%s\n"
                                    ".version %s\n.target sm_%u\n.address_size 64\n.file 1 \"%s\"\n\n"
                                    ".extern .shared .align 16 .b8 rdsl_shared[];\n%s",
-                                   quoted(unit, unit_path(unit)), description.bytes ? description.bytes : "", targets[target].version, program->arch,
-                                   file_name(unit), entries.bytes ? entries.bytes : "");
+                                   quoted(unit, unit_path(unit)), description.bytes ? description.bytes : "",
+                                   targets[target].version, program->arch, file_name(unit),
+                                   entries.bytes ? entries.bytes : "");
     return unit_format(unit, "//! rdsl-module %d %016" PRIx64 "\n%s", MODULE_FORMAT, checksum(rest), rest);
 }

@@ -4,7 +4,15 @@
 
 #include "compiler/ptx/ptx.h"
 
-typedef enum RegisterClass { CLASS_PRED, CLASS_B16, CLASS_B32, CLASS_B64, CLASS_F32, CLASS_F64, CLASS_COUNT } RegisterClass;
+typedef enum RegisterClass {
+    CLASS_PRED,
+    CLASS_B16,
+    CLASS_B32,
+    CLASS_B64,
+    CLASS_F32,
+    CLASS_F64,
+    CLASS_COUNT
+} RegisterClass;
 
 typedef struct Printer {
     Unit *unit;

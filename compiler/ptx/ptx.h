@@ -15,9 +15,11 @@ typedef LIST(Argument) Arguments;
 Arguments find_arguments(const Program *program, const Kernel *kernel);
 const char *entry_name(Unit *unit, const Kernel *kernel);
 
-void print_entry(const Program *program, const Kernel *kernel, const Launch *launch, Arguments arguments, Text *text);
+void print_entry(const Program *program, const Kernel *kernel, const Launch *launch, Arguments arguments,
+                 Text *text);
 void describe_structs(const Program *program, Text *text);
-void describe_kernel(const Program *program, const Kernel *kernel, const Launch *launch, Arguments arguments, Text *text);
+void describe_kernel(const Program *program, const Kernel *kernel, const Launch *launch, Arguments arguments,
+                     Text *text);
 /* Puts the headers on a module's description and entries. */
 const char *assemble_module(const Program *program, Text description, Text entries);
 
