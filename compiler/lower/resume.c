@@ -38,7 +38,7 @@ static void note_use(const Resumer *r, Value value, const LoopExtent *loop) {
     if (!lifetime || !lifetime->reg) return;
     lifetime->last = larger(lifetime->last, r->position);
     for (; loop && loop->first > lifetime->first; loop = loop->outer)
-        lifetime->last = larger(lifetime->last, loop->last);
+        lifetime->last = larger(lifetime->last, loop->last + 1);
 }
 
 static void find_lifetimes(Resumer *r, Block block, const LoopExtent *loop) {
