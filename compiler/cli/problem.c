@@ -140,7 +140,7 @@ void cli_print_problem(const Problem *problem) {
     print_as_text(problem->what + first_line);
     fputc('\n', stderr);
     if (problem->hint[0]) {
-        fputs("  ", stderr);
+        fputs(problem->quoted_line[0] ? "      " : "  ", stderr);
         print_label("hint", "32");
         print_as_text(problem->hint);
         fputc('\n', stderr);
