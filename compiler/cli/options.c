@@ -202,7 +202,7 @@ static bool check_choice(const char *option, const char *given, const char *cons
     for (size_t i = 0; i < count; i++)
         if (!given || strcmp(given, choices[i]) == 0) return true;
     cli_misuse(problem, "%s does not take '%s'", option, given);
-    return cli_suggest(problem, given, choices, count, "it takes");
+    return cli_suggest(problem, "", choices, count, "it takes");
 }
 
 static bool is_numbered_gpu(const char *device) {

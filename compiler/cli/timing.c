@@ -20,18 +20,13 @@ static size_t footprint(const Job *job) {
     return bytes;
 }
 
-/* The CPU device is slow enough that the cache does not matter. */
-static size_t bytes_to_pass(const Job *job) {
-    return job->device->kind == RDSL_DEVICE_CPU ? 0 : (size_t)job->device->cache_bytes;
-}
-
 bool timing_place(Job *job) {
-    size_t copies = 1 + TIMES_THE_CACHE * bytes_to_pass(job) / (footprint(job) + 1);
+    size_t copies = 1 + TIMES_THE_CACHE * (size_t)job->device->cache_bytes / (footprint(job) + 1);
     return job_place(job, copies < MOST_COPIES ? copies : MOST_COPIES);
 }
 
 bool timing_passes_cache(const Job *job) {
-    return footprint(job) * job->copies >= 2 * bytes_to_pass(job);
+    return footprint(job) * job->copies >= 2 * (size_t)job->device->cache_bytes;
 }
 
 static rdsl_status enqueue_batch(void *user, rdsl_stream stream, rdsl_error *error) {

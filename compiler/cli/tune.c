@@ -80,12 +80,9 @@ static Slice code_of(const char *module, const char *kernel) {
 }
 
 /* Equal for two choices that would launch the same code in the same way. */
-static uint64_t fingerprint(const Job *job, const char *module, const Choice *choice) {
+static uint64_t fingerprint(const Job *job, const char *module) {
     const char *kernel = job->signature->name;
-    uint64_t hash = hash_bytes(hash_bytes(1, description_of(module, kernel)), code_of(module, kernel));
-    for (size_t k = 0; k < KEY_COUNT; k++)
-        if (keys[k].needs) hash = hash_bytes(hash, slice_of(choice->settings[k]));
-    return hash;
+    return hash_bytes(hash_bytes(1, description_of(module, kernel)), code_of(module, kernel));
 }
 
 static bool is_new(Search *search, uint64_t print) {
@@ -110,7 +107,7 @@ static rdsl_kernel *build(Search *search, const Choice *choice) {
     char *text = source_compile(&job->source, &request, NULL);
     rdsl_module *module = NULL;
     rdsl_kernel *kernel = NULL;
-    if (text && is_new(search, fingerprint(job, text, choice)) &&
+    if (text && is_new(search, fingerprint(job, text)) &&
         rdsl_module_load(job->context, text, &module, NULL) == RDSL_OK)
         rdsl_kernel_create(module, job->signature->name, NULL, &kernel, NULL);
     rdsl_module_free(module);
@@ -212,7 +209,7 @@ static bool start_from_default(Search *search) {
         search->expected[i].data = cli_allocate(result->count, result->layout->size);
         if (result->count) memcpy(search->expected[i].data, result->data, host_array_bytes(result));
     }
-    is_new(search, fingerprint(job, job->module_text, &search->best));
+    is_new(search, fingerprint(job, job->module_text));
     if (!measure(search, job->kernel, &search->default_seconds)) return false;
     search->best.seconds = search->default_seconds;
     return true;

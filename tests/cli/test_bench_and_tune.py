@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.support.programs import ROOT
+
 SUM = "samples/sum.rdsl"
 
 
@@ -22,9 +24,9 @@ def test_bench_counts_the_bytes_that_move(rdslc):
 
 
 def test_bench_gives_each_call_the_same_input(rdslc):
-    source = rdslc.write("kernel k(inout at: i64, out y: [1]i32) { y[at] = 1; at += 1; }")
+    source = ROOT / "tests/cli/advance.rdsl"
     assert rdslc("bench", source, "at=0").returncode == 0
-    assert "k.rdsl:1:" in rdslc.refuses("bench", source, "at=1")
+    assert "advance.rdsl:3:" in rdslc.refuses("bench", source, "at=1")
 
 
 def tune(rdslc, source, *words):

@@ -85,7 +85,7 @@ def test_a_closed_pipe_is_an_error(rdslc, words):
         ([], "no source file"),
         (["rnu", SUM], "did you mean 'run'"),
         (["run", SUM, "--jsno"], "did you mean '--json'"),
-        ([SUM, "--emit", "heder"], "did you mean 'header'"),
+        ([SUM, "--emit", "heder"], "'ir', 'header'"),
         ([SUM, "x=[1]"], "rdslc run"),
         ([SUM, "--json"], "rdslc run"),
         ([SUM, "-o"], "-o needs"),

@@ -152,8 +152,8 @@ TEST_READER(tables, table_read(text, (TableRequest){example->column, true}, &arr
 int main(void) {
     Suite *suite = suite_create("readers");
     TCase *tests = add_case(suite, "readers");
-    tcase_add_loop_test(tests, reads_values, 0, COUNT(values));
-    tcase_add_loop_test(tests, reads_numbers, 0, COUNT(numbers));
-    tcase_add_loop_test(tests, reads_tables, 0, COUNT(tables));
+    tcase_add_loop_test(tests, reads_values, 0, COUNT (values));
+    tcase_add_loop_test(tests, reads_numbers, 0, COUNT (numbers));
+    tcase_add_loop_test(tests, reads_tables, 0, COUNT (tables));
     return run_suite(suite);
 }

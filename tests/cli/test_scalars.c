@@ -208,8 +208,8 @@ int main(void) {
     Suite *suite = suite_create("scalars");
     TCase *tests = add_case(suite, "scalars");
     tcase_add_test(tests, floats_print_with_the_fewest_digits);
-    tcase_add_loop_test(tests, each_spelling_is_read_or_refused, 0, COUNT(spellings));
-    tcase_add_loop_test(tests, text_is_rounded_once, 0, COUNT(formats));
+    tcase_add_loop_test(tests, each_spelling_is_read_or_refused, 0, COUNT (spellings));
+    tcase_add_loop_test(tests, text_is_rounded_once, 0, COUNT (formats));
     tcase_add_test(tests, a_conversion_never_changes_a_whole_number);
     tcase_add_test(tests, results_agree_only_within_rounding);
     return run_suite(suite);
