@@ -17,17 +17,18 @@ static Operand check_arm(Checker *c, const Expr *expr, Block *arm) {
     return operand;
 }
 
-static bool may_speculate(Block arm) {
+static bool may_speculate(Block arm, uint32_t most) {
     uint32_t count = 0;
-    EACH_STMT(stmt, arm) {
-        if (op_info[stmt->op].class != CLASS_PURE || ++count > MAX_SPECULATED) return false;
+    EACH_STMT (stmt, arm) {
+        if (op_info[stmt->op].class != CLASS_PURE || ++count > most) return false;
     }
     return true;
 }
 
 /* A condition that is known when compiling takes no branch, so that a const or a size may hold one. */
-static bool needs_branch(const Fork *fork) {
-    return !is_constant(fork->condition) && !(may_speculate(fork->arms[0]) && may_speculate(fork->arms[1]));
+static bool needs_branch(const Fork *fork, uint32_t most_speculated) {
+    return !is_constant(fork->condition) &&
+           !(may_speculate(fork->arms[0], most_speculated) && may_speculate(fork->arms[1], most_speculated));
 }
 
 static void place_arms(Checker *c, const Fork *fork, bool branches) {
@@ -63,7 +64,7 @@ Operand check_short_circuit(Checker *c, const Expr *expr) {
     Operand right = check_arm(c, expr->operands.at[1], &fork.arms[!is_and]);
     if (!operator_accepts(c, expr->op, left) || !operator_accepts(c, expr->op, right)) return INVALID;
     Value first = fork.condition = left.leaves[0], second = right.leaves[0], decided = boolean(!is_and);
-    if (needs_branch(&fork)) {
+    if (needs_branch(&fork, MAX_SPECULATED)) {
         Value result = join_arms(c, &fork, is_and ? second : decided, is_and ? decided : second);
         place_arms(c, &fork, true);
         return scalar_operand(c, result, expr->span);
@@ -119,7 +120,8 @@ Operand check_conditional(Checker *c, const Expr *expr) {
         for (int i = 0; i < 2; i++) parts[k][i] = is_pair ? values[i].pair[k] : values[i];
         if (!unify_arms(c, &fork, parts[k], expr->span)) return INVALID;
     }
-    bool branches = needs_branch(&fork);
+    /* A choice between literals is made by selects in any case, which a branch would not save. */
+    bool branches = needs_branch(&fork, parts[0][0].kind == OPERAND_UNTYPED ? UINT32_MAX : MAX_SPECULATED);
     for (int k = 0; branches && k < count; k++) prepare_branch(c, &fork, parts[k]);
     place_arms(c, &fork, branches);
     if (!is_pair) return finish_choice(c, &fork, parts[0], expr->span);

@@ -32,7 +32,7 @@ static bool is_unknown_when_compiling(const Stmt *stmt, const void *context) {
 }
 
 static bool is_sound_const(Checker *c, Block body, Span span) {
-    EACH_STMT(stmt, body) {
+    EACH_STMT (stmt, body) {
         if (stmt->op != OP_CHECK || !is_constant(stmt->operands.at[0])) continue;
         ERROR(c, span, "working out this const is a fault: %s", stmt->text);
         return false;

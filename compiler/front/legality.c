@@ -10,7 +10,7 @@ bool is_thread_level_call(const Stmt *stmt) {
 }
 
 bool find_thread_level(Block body) {
-    EACH_STMT(stmt, body) {
+    EACH_STMT (stmt, body) {
         if (is_parallel_loop(stmt)) continue;
         if (is_thread_level_call(stmt) || stmt->op == OP_ACCUMULATE) return true;
         if (find_thread_level(stmt->body) || find_thread_level(stmt->otherwise)) return true;

@@ -186,7 +186,7 @@ static void serialize_for_fetch(const Walk *w, const Stmt *fetch) {
 }
 
 static void walk_block(Walk *w, Block block) {
-    EACH_STMT(stmt, block) {
+    EACH_STMT (stmt, block) {
         if (stmt->op == OP_DECLARE) storage_facts(w, stmt->storage)->depth = w->loops.count;
         if (w->loops.count) check_inside_loop(w, stmt);
         if (stmt->op == OP_ACCUMULATE && stmt->results.count) serialize_for_fetch(w, stmt);

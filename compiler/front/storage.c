@@ -64,7 +64,7 @@ static Value check_size_in_kernel(Checker *c, const Expr *expr, Kernel *kernel) 
     Operand operand = check_value(c, expr);
     Value size = as_index(c, operand, "a size");
     divert(c, &kernel->requirements);
-    EACH_STMT(stmt, work) {
+    EACH_STMT (stmt, work) {
         if (stmt->op != OP_CHECK || !is_planned(stmt->operands.at[0])) continue;
         Stmt *requirement = build_stmt(at(c, stmt->span), OP_CHECK);
         requirement->text = stmt->text;

@@ -144,7 +144,7 @@ static void rewrite_own_atomic(Program *program, Block *block, Stmt *stmt) {
 }
 
 void rewrite_own_atomics(Program *program, Block *body) {
-    EACH_STMT(stmt, *body) {
+    EACH_STMT (stmt, *body) {
         if (stmt->op == OP_ACCUMULATE && stmt->storage->is_thread_own)
             rewrite_own_atomic(program, body, stmt);
         rewrite_own_atomics(program, &stmt->body);

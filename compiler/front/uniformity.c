@@ -271,7 +271,7 @@ static Escapes follow_stmt(Flow *f, Stmt *stmt, Control control) {
 
 static Escapes follow_block(Flow *f, Block block, Control control) {
     Escapes escapes = {0};
-    EACH_STMT(stmt, block) {
+    EACH_STMT (stmt, block) {
         Escapes more = follow_stmt(f, stmt, control);
         add_escapes(&escapes, &more);
         control = after_escapes(control, &more);

@@ -5,8 +5,8 @@
 
 #include <math.h>
 
-/* A larger tree takes its default type, as each use builds it anew. */
-enum { MAX_TREE_SIZE = 500, INTEGER_BITS = 126 };
+/* Each use builds a tree anew, so names for trees could double their size without end. */
+enum { MAX_TREE_SIZE = 2 * MAX_NESTING, INTEGER_BITS = 126 };
 
 static Operand operand_of(Checker *c, Untyped untyped, Span span) {
     Untyped *kept = NEW(c->unit, Untyped);
@@ -147,8 +147,10 @@ Operand untyped_node(Checker *c, Untyped node, const Operand *operands, uint32_t
         node.operands[0] = node.operands[1] = node.operands[!node.captured.bits]; /* the other was dropped */
     }
     node.has_remainder |= !node.is_float && node.op == OPERATOR_DIVIDE;
-    Operand tree = operand_of(c, node, span);
-    return node.size > MAX_TREE_SIZE ? settle(c, tree) : tree;
+    if (node.size <= MAX_TREE_SIZE) return operand_of(c, node, span);
+    ERROR(c, span, "this expression of literals is too large: the limit is %d parts", MAX_TREE_SIZE);
+    HINT(c, "give a type to one of the names in it");
+    return INVALID;
 }
 
 /* ---- Building ---- */

@@ -23,6 +23,8 @@ static const Limit limits[] = {
     {KERNEL "y = ", "abs(", "a", ")", ";}", 1000, 1001, "limit is 1000"},
     {KERNEL, "{", "y = a;", "}", "}", 1000, 1001, "limit is 1000"},
     {KERNEL, "if a == $ { y = 1; } else ", "{}", "", "}", 990, 1001, "limit"},
+    {KERNEL "y = ", "a == $ ? $ : ", "0", "", ";}", 990, 1001, "limit is 1000"},
+    {KERNEL "let b0 = 1 << a;", "let b@ = b$ + b$;", "", "", "y = b$; }", 9, 60, "2000 parts"},
     {KERNEL "let ", "x", " = 1;", "", "}", 255, 256, "255 characters"},
     {"kernel f(", "p$: i32,", "", "", ") {}", 256, 257, "256 parameters"},
     {"type S0 = i32;", "struct S@ { a: S$ }", "", "", KERNEL "}", 64, 65, "64 deep"},
