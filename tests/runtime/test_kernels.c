@@ -7,7 +7,7 @@
 
 enum { COUNT = 50000 };
 static const char SLOTS_SOURCE[] = "@config(block_size = 64, threads = n)\n"
-                                   "kernel slots(x: [n]i64, inout t: sum<i64>) {\n"
+                                   "kernel slots(x: [n]i64, out t: sum<i64>) {\n"
                                    "    let i = global_idx();\n"
                                    "    grid_reduce_sum(i < n ? x[i] : 0, t);\n"
                                    "}\n";
@@ -94,15 +94,19 @@ START_TEST(the_host_combines_on_waiting_or_launching_again) {
     kernel = compile_kernel(context, SLOTS_SOURCE, "combine=host,num_slots=8");
     ASSERT_OK(launch_total(&(int64_t){1000}, NULL, &last_error));
     ck_assert_int_eq(download_i64(context, y), 1);
-    ASSERT_OK(launch_total(&(int64_t){300}, NULL, &last_error));
+    ASSERT_OK(rdsl_launch(kernel, NULL, CALL(ARRAY(RDSL_I64, x, 300), SCALAR(RDSL_I64, y + 1)), &last_error));
+    ck_assert_int_eq(download_i64(context, y), sum_up_to(1000));
     ASSERT_OK(rdsl_wait(kernel, NULL, &last_error));
     ASSERT_OK(rdsl_wait(kernel, NULL, &last_error));
-    ck_assert_int_eq(download_i64(context, y), 1 + sum_up_to(1000) + sum_up_to(300));
+    ck_assert_int_eq(download_i64(context, y + 1), sum_up_to(300));
 }
 END_TEST
 
 START_TEST(timed_work_is_done_once) {
-    kernel = compile_kernel(context, SLOTS_SOURCE, _i ? "combine=host" : NULL);
+    const char *source = "kernel more(x: [n]i64, inout t: sum<i64>) { forall i in 0..n { t <- x[i]; } }";
+    rdsl_module *module = compile_module(context, source, _i ? "size_limit=300" : NULL);
+    ASSERT_OK(rdsl_kernel_create(module, NULL, NULL, &kernel, &last_error));
+    rdsl_module_free(module);
     double seconds = 0;
     ASSERT_OK(rdsl_time(context, launch_total, &(int64_t){1000}, &seconds, &last_error));
     ASSERT_OK(rdsl_wait(kernel, NULL, &last_error));

@@ -34,5 +34,7 @@ def test_the_example_prints_what_the_manual_says(tmp_path, compiler):
     subprocess.run([*compiler, *flags, "main.c", *libraries], cwd=tmp_path, check=True)
     module = (tmp_path / "normalize.ptx").read_text()
     device = os.environ.get("RDSL_DEVICE", "cpu")
-    done = subprocess.run([tmp_path / "a.out", device], input=module, capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        [tmp_path / "a.out", device], input=module, capture_output=True, text=True, check=True
+    )
     assert done.stdout.splitlines() == [line for line in session.splitlines() if not line.startswith("$")]
