@@ -11,6 +11,10 @@ static void simplify(Program *program, Kernel *kernel) {
     eliminate_dead_code(program, &kernel->body);
 }
 
+static void coalesce(Program *program, Kernel *kernel) {
+    coalesce_moves(program, &kernel->body);
+}
+
 /* Checks look for invariants that have been hoisted, and make linear indices that hold new ones. */
 static void add_bounds_checks(Program *program, Kernel *kernel) {
     hoist_invariants(program, &kernel->body);
@@ -31,6 +35,7 @@ static const struct {
     {"iterations", mark_iterations},
     {"lower", lower_kernel},
     {"dce", simplify},
+    {"coalesce", coalesce},
 };
 
 static size_t count_passes(Unit *unit, const char *last) {

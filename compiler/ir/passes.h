@@ -13,4 +13,7 @@ void check_bounds(Program *program, const Kernel *kernel, Block *block);
 /* Drops branches that cannot run, and results that no effect depends on. */
 void eliminate_dead_code(Program *program, Block *block);
 
+/* After this, any instruction may set a variable. */
+void coalesce_moves(Program *program, Block *block);
+
 #endif

@@ -122,6 +122,7 @@ void help_along(Lowering *l, Place job, Value task, void *context) {
         Value chunk =
             ADD(ADD(read_memory(b, offset_place(job, JOB_NOTES), U32), MUL(task, team_warp_count(l))),
                 warp_idx(b));
+        chunk = value_in_lane(b, team_warp(l), chunk, u32(0));
         Work work = load_work(l, inner, offset_place(job, JOB_HEADER_BYTES), lane_idx(b));
         Chunks chunks = number_chunks(l, work.length);
         WHEN (LT(chunk, chunks.total)) {

@@ -206,9 +206,12 @@ static void load_tile(Lowering *l, Inner *inner, const Tile *tile, Team team) {
     load_by_method(l, inner->streams, tile, method, &inner->exchange);
 }
 
-static Value has_to_stop(Lowering *l, const Inner *inner, Team team) {
-    if (!is_constant(team.width) || !may_fault_in(l, inner->loop->body)) return boolean(false);
-    return inner->is_across ? has_faulted(l) : any_in_warp(l->b, team_warp(l), has_faulted(l));
+/* A vote, even where all lanes are bound to agree, spares the assembler planning for those that might not. */
+static Value is_last_tile(Lowering *l, const Inner *inner, Team team, Value left) {
+    Builder *b = l->b;
+    bool may_be_endless = is_constant(team.width) && may_fault_in(l, inner->loop->body);
+    Value is_last = OR(LE(left, 0), may_be_endless ? has_faulted(l) : boolean(false));
+    return inner->is_across ? is_last : any_in_warp(b, team_warp(l), is_last);
 }
 
 States fold_range(Lowering *l, Inner *inner, Work work, Team team) {
@@ -232,7 +235,7 @@ States fold_range(Lowering *l, Inner *inner, Work work, Team team) {
         fold_tile(l, inner, &tile, team, states);
         SET(first, ADD(first, AS(I64, size)));
         SET(left, SUB(left, AS(left.type, size)));
-        build_break_if(b, OR(LE(left, 0), has_to_stop(l, inner, team)), tiles);
+        build_break_if(b, is_last_tile(l, inner, team, left), tiles);
     }
     if (!inner->is_blocked) reduce_in_teams(l, team_warp(l), team.width, FARTHEST_FIRST, states);
     bind_values(&l->copier, inner->captures, outer_values);

@@ -171,6 +171,10 @@ Value value_in_lane(Builder *b, Warp warp, Value value, Value lane) {
     return shuffle(b, warp, "idx", value, lane);
 }
 
+Value common_warp_idx(Builder *b, Warp warp) {
+    return value_in_lane(b, warp, warp_idx(b), u32(0));
+}
+
 Value warp_prefix_sum(Builder *b, Warp warp, Value value) {
     for (uint32_t distance = 1; distance < warp.most; distance *= 2) {
         Value before = shuffle(b, warp, "up", value, u32(distance));

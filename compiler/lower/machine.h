@@ -56,6 +56,9 @@ Warp warp_of_lanes(uint32_t count);
 /* The running thread's warp in a block of this size. */
 Warp own_warp(Builder *b, uint32_t block_size);
 
+/* `warp_idx`, in a form that shows the assembler it is the same in all lanes. All of the warp must call it.
+ */
+Value common_warp_idx(Builder *b, Warp warp);
 void sync_warp(Builder *b, Warp warp);
 Value any_in_warp(Builder *b, Warp warp, Value condition);
 Value ballot(Builder *b, Warp warp, Value condition);

@@ -98,7 +98,8 @@ static void sweep_tiles(Lowering *l, const Schedule *s, const Collector *collect
     Value own_items = sweep->thread_items ? AS(I64, MUL(warp.count, sweep->thread_items)) : sweep->owners;
     Value share_items = MUL(s->tile_items, sweep->is_contiguous ? s->trips : i64(s->deal));
     Value warp_items = sweep->is_contiguous ? MUL(s->warp_items, s->trips) : s->warp_items;
-    Value start = VARIABLE(ADD(MUL(AS(I64, share), share_items), MUL(AS(I64, warp_idx(b)), warp_items)));
+    Value start =
+        VARIABLE(ADD(MUL(AS(I64, share), share_items), MUL(AS(I64, common_warp_idx(b, warp)), warp_items)));
     Value end = sweep->is_contiguous ? ADD(start, MUL(own_items, s->trips)) : sweep->to;
     if (sweep->is_contiguous && !sweep->is_lockstep) end = MIN(end, sweep->to);
     Value taken = VARIABLE(u32(0));

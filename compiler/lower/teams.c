@@ -60,7 +60,7 @@ static void fold_in_first_warp(Lowering *l, Place records, uint32_t count, State
     Warp warp = warp_of_lanes(smaller(l->block_size, WARP_SIZE));
     uint32_t run = (count + warp.most - 1) / warp.most, size = record_size(states);
     sync_block(b);
-    WHEN (LT(thread_idx(b), WARP_SIZE)) {
+    WHEN (EQ(common_warp_idx(b, own_warp(b, l->block_size)), 0)) {
         Value first = MUL(thread_idx(b), run);
         clear_states(l, states);
         if (run > 1)

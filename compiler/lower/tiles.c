@@ -16,8 +16,16 @@ static Value is_between(Builder *b, Value offset, Value low, Value high) {
                high.type == VOID ? boolean(true) : LT(offset, high));
 }
 
-Value item_exists(Builder *b, const Tile *tile, uint32_t item) {
+static Value is_item_loaded(Builder *b, const Tile *tile, uint32_t item) {
     return is_between(b, item_offset(b, tile, item), tile->low, tile->high);
+}
+
+/* The same test in other words. If the assembler saw that, it would keep each load's predicate for the body,
+ * and as it has only seven, wait for the first loads before it made the last. */
+Value item_exists(Builder *b, const Tile *tile, uint32_t item) {
+    Value offset = item_offset(b, tile, item);
+    return AND(is_between(b, offset, tile->low, (Value){0}),
+               LT(AS(U32, offset), AS(U32, MAX(tile->high, 0))));
 }
 
 static Place item_place(Lowering *l, const Stream *stream, Place first, const Tile *tile, uint32_t item) {
@@ -51,7 +59,7 @@ static void read_singly(Lowering *l, const Stream *stream, const Tile *tile, boo
     Place first = stream_place(l, stream, tile->first);
     for (uint32_t k = 0; k < tile->items; k++) {
         Place place = item_place(l, stream, first, tile, k);
-        WHEN (is_vector_tile ? boolean(true) : item_exists(b, tile, k))
+        WHEN (is_vector_tile ? boolean(true) : is_item_loaded(b, tile, k))
             for (uint32_t i = 0; i < stream->items[k].count; i++)
                 SET(stream->items[k].at[i], read_leaf(l, stream->storage, place, i, true));
     }
