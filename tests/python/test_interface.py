@@ -112,7 +112,7 @@ def test_a_list_is_rounded_to_bf16_once():
         (lambda k: k.unique([2**31]), ValueError, "'key'"),
         (lambda k: k.count_up(2**31, 1), ValueError, "'start'"),
         (lambda k: k.count_up(0, 1.0), TypeError, "'n'"),
-        (lambda k: k.count_up(0, -1), ValueError, r"\bn\b"),
+        (lambda k: k.count_up(0, -1), ValueError, "negative"),
         (lambda k: k.group_by([], [], k=2**64), ValueError, "'k'"),
         (lambda k: k.copy([1], y=[0]), TypeError, "'y'"),
         (lambda k: k.scale(2, np.frombuffer(bytes(4), "f4")), ValueError, "'y'.*read-only"),
