@@ -1,7 +1,6 @@
 # Everything built goes under $(BUILD). CONTRIBUTING.md lists the targets.
 BUILD ?= build
 CFLAGS ?= -O2 -g
-WERROR ?= -Werror
 OBJCOPY ?= objcopy
 FLEX ?= flex
 BISON ?= bison
@@ -9,6 +8,7 @@ BISON ?= bison
 VERSION := $(shell sed -n 's/.*define RDSL_VERSION "\(.*\)".*/\1/p' runtime/rdsl.h)
 SOVERSION := $(firstword $(subst ., ,$(VERSION)))
 
+# .ci/run sets WERROR=-Werror. Elsewhere a newer compiler's new warning must not stop the build.
 WARNINGS := -Wall -Wextra -Wconversion $(WERROR)
 LANGUAGE := -std=c11 -D_POSIX_C_SOURCE=200809L -DRDSLC_VERSION='"$(VERSION)"' -I. -I$(BUILD)
 # Contraction would make the CPU device and the constant folder round differently from a GPU.

@@ -12,6 +12,12 @@
 #define fprintf(stream, format, message)                                                                     \
     unit_fail(rdsl_yyget_extra(yyscanner)->unit, (Span){0}, "internal error in the scanner: %s", message)
 
+/* Nor does it use these, but it would import them. */
+#undef stdin
+#undef stdout
+#define stdin NULL
+#define stdout NULL
+
 #define YY_USER_ACTION yyextra->scanned_bytes += (uint32_t)yyleng;
 #define TOKEN(kind) add_token(yyextra, kind, (size_t)yyleng)
 #define NAMED(kind) TOKEN(kind)->name = intern(yyextra->unit, yyextra->names, yytext)

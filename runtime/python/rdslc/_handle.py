@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from ctypes import addressof, c_int64, c_size_t, create_string_buffer
+from ctypes import addressof, c_int64, c_size_t, c_void_p, create_string_buffer
 from itertools import accumulate
 from typing import Any
 
@@ -14,6 +14,7 @@ from ._packing import size_value, store
 from ._processes import Processes
 from ._signature import Binding, Param, Shape, Signature
 
+# Its parameters are not declared, as converting them would cost more than the call: pass only c_void_p.
 _launch = runtime.rdsl_launch
 _INT64_LIMIT = 2**63
 
@@ -24,8 +25,9 @@ class Handle:
     def __init__(
         self, module: int, signature: Signature, settings: bytes, processes: Processes | None
     ) -> None:
-        self._pointer = _native.create(runtime.rdsl_kernel_create, module, signature.name.encode(), settings)
-        self._finalizer = free_with(self, runtime.rdsl_kernel_free, self._pointer)
+        kernel = _native.create(runtime.rdsl_kernel_create, module, signature.name.encode(), settings)
+        self._pointer, self._stream = c_void_p(kernel), c_void_p()
+        self._finalizer = free_with(self, runtime.rdsl_kernel_free, kernel)
         self._processes = processes
         if processes:
             joining = (processes.rank, processes.count, processes.callback, None)
@@ -49,7 +51,10 @@ class Handle:
         self._sizes = (_native.Size * len(signature.sizes))()
         self._call = _native.Call(addressof(self._args), len(params), addressof(self._sizes))
         self._error = _native.ErrorRecord()
-        self._call_address, self._error_address = addressof(self._call), addressof(self._error)
+        self._call_address, self._error_address = (
+            c_void_p(addressof(self._call)),
+            c_void_p(addressof(self._error)),
+        )
 
     def prepare(
         self, binding: Binding, values: Sequence[Any], shapes: list[Shape]
@@ -91,7 +96,8 @@ class Handle:
         self._fresh = [(p, tuple(self._shapes[p.index].lengths[: len(p.dimensions)])) for p in binding.fresh]
 
     def launch(self, stream: int) -> None:
-        if _launch(self._pointer, stream, self._call_address, self._error_address):
+        self._stream.value = stream
+        if _launch(self._pointer, self._stream, self._call_address, self._error_address):
             raise _native.exception_for(self._error)
 
     def launch_into_graph(self, stream: int, memory: Memory, place: int) -> None:

@@ -1,7 +1,7 @@
 """Calling a kernel. The usual call, on dense arrays of one library, does as little as it can."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from operator import itemgetter
 from typing import Any
 
@@ -9,7 +9,7 @@ from ._device import STAGING
 from ._errors import Error
 from ._handle import Handle
 from ._libraries import HOST, NUMPY, Library, Memory, library_of
-from ._operands import Operand, leading, make_operand
+from ._operands import Operand, leading, make_operand, refuse_overlaps
 from ._program import Program
 from ._signature import Binding, Layout, Shape, Signature, tuple_maker
 
@@ -69,7 +69,7 @@ class Kernel:
 
     def _run_directly(self, binding: Binding, values: list[Any]) -> bool:
         """Runs the call if every array can be used as it is. Appends the fresh outputs to `values`."""
-        lead = values[binding.arrays[0][0]] if binding.arrays else None
+        lead = None if binding.lead is None else values[binding.lead]
         library = library_of(type(lead))
         if library is None:
             return False
@@ -78,13 +78,15 @@ class Kernel:
             return False
         addresses, shapes = [], []
         for at, param in binding.arrays:
-            array, layout = values[at], param.layout
-            if layout.fields or not library.fits(array, layout.name, place, param.written):
+            array = values[at]
+            address = library.usable_address(array, param, place)
+            if address is None:
                 return False
-            addresses.append(library.address(array))
+            addresses.append((param.index, address))
             shapes.append(array.shape)
         self._launch(library, place, binding, values, addresses, shapes, self._waits or place == HOST)
-        self._present_fresh(library, binding, values)
+        if binding.fresh:
+            self._present_fresh(library, binding, values)
         return True
 
     def _run_converted(self, binding: Binding, values: list[Any]) -> None:
@@ -112,10 +114,9 @@ class Kernel:
         operands: list[Operand],
         waits: bool,
     ) -> None:
-        addresses = [operand.address for operand in operands]
-        self._launch(
-            memory, place, binding, values, addresses, [operand.shape for operand in operands], waits
-        )
+        addresses = [(operand.param.index, operand.address) for operand in operands]
+        shapes = [operand.shape for operand in operands]
+        self._launch(memory, place, binding, values, addresses, shapes, waits)
 
     def _launch_staged(
         self,
@@ -128,11 +129,9 @@ class Kernel:
         """Runs on a GPU with copies of the arrays that are on the host, and waits."""
         memory: Memory | None = library if place != HOST else None
         place = place if place != HOST else self._program.host_place
-        staged = [
-            (o, o.address, STAGING.empty_of(o.shape, o.param.layout, place))
-            for o in operands
-            if o.place == HOST
-        ]
+        from_host = [operand for operand in operands if operand.place == HOST]
+        refuse_overlaps(from_host)
+        staged = [(o, o.address, STAGING.empty_of(o.shape, o.param.layout, place)) for o in from_host]
         for operand, on_host, buffer in staged:
             buffer.upload(on_host)
             operand.address = buffer.address
@@ -153,7 +152,7 @@ class Kernel:
         place: int,
         binding: Binding,
         values: list[Any],
-        addresses: Sequence[int],
+        addresses: list[tuple[int, int]],
         shapes: list[Shape],
         waits: bool,
     ) -> None:
@@ -165,8 +164,8 @@ class Kernel:
             handle = self._handles.get(key) or self._add_handle(key)
         with handle.lock:
             fresh, args = handle.prepare(binding, values, shapes), handle.args
-            for (_, param), address in zip(binding.arrays, addresses):  # noqa: B905
-                args[param.index].data = address
+            for index, address in addresses:
+                args[index].data = address
             for param, shape in fresh:
                 output = memory.empty_of(shape, param.layout, place)
                 args[param.index].data = memory.address(output)

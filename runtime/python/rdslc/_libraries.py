@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ._signature import Layout, Shape
+from ._signature import Layout, Param, Shape
 
 # A place is a GPU's ordinal, or this.
 HOST = -1
@@ -58,8 +58,8 @@ class Library(Memory):
     def place(self, array: Any) -> int: ...
 
     @abstractmethod
-    def fits(self, array: Any, param_type: str, place: int, written: bool) -> bool:
-        """Whether a kernel can use `array`, which may be anything at all, just as it is."""
+    def usable_address(self, array: Any, param: Param, place: int) -> int | None:
+        """The address of `array`, which may be anything at all, if a kernel can use it just as it is."""
 
     def assign(self, target: Any, source: Any) -> None:
         target[...] = source
@@ -94,11 +94,12 @@ class NumPy(Library):
     def place(self, array: Any) -> int:
         return HOST
 
-    def fits(self, array: Any, param_type: str, place: int, written: bool) -> bool:
-        if type(array) is not np.ndarray or array.dtype != _numpy_dtype(param_type):
-            return False
+    def usable_address(self, array: Any, param: Param, place: int) -> int | None:
+        if type(array) is not np.ndarray or array.dtype != _numpy_dtype(param.layout.name):
+            return None
         flags = array.flags
-        return flags.c_contiguous and flags.aligned and (flags.writeable or not written)
+        usable = flags.c_contiguous and flags.aligned and (flags.writeable or not param.written)
+        return self.address(array) if usable else None
 
     def empty(self, shape: Shape, type_name: str, place: int) -> Any:
         return np.empty(shape, _numpy_dtype(type_name))
@@ -116,6 +117,7 @@ class NumPy(Library):
 class PyTorch(Library):
     def __init__(self, torch: Any) -> None:
         self._torch = torch
+        self._tensor: Any = torch.Tensor
         self._dtypes = {ours: getattr(torch, theirs, None) for ours, theirs in _DTYPE_NAMES.items()}
         self._device = cache(
             lambda place: torch.device("cpu") if place == HOST else torch.device("cuda", place)
@@ -130,13 +132,14 @@ class PyTorch(Library):
         place: int = array.get_device()
         return place
 
-    def fits(self, array: Any, param_type: str, place: int, written: bool) -> bool:
-        return (
-            isinstance(array, self._torch.Tensor)
-            and array.dtype is self._dtypes[param_type]
-            and array.device == self._device(place)
+    def usable_address(self, array: Any, param: Param, place: int) -> int | None:
+        usable = (
+            isinstance(array, self._tensor)
+            and array.dtype is self._dtypes[param.layout.name]
+            and (array.is_cpu if place == HOST else array.is_cuda and array.get_device() == place)
             and array.is_contiguous()
         )
+        return array.data_ptr() if usable else None
 
     def empty(self, shape: Shape, type_name: str, place: int) -> Any:
         return self._torch.empty(shape, dtype=self._dtypes[type_name], device=self._device(place))
@@ -172,13 +175,14 @@ class CuPy(Library):
     def place(self, array: Any) -> int:
         return int(array.device.id)
 
-    def fits(self, array: Any, param_type: str, place: int, written: bool) -> bool:
-        return (
+    def usable_address(self, array: Any, param: Param, place: int) -> int | None:
+        usable = (
             isinstance(array, self._cupy.ndarray)
-            and array.dtype == _numpy_dtype(param_type)
+            and array.dtype == _numpy_dtype(param.layout.name)
             and array.device.id == place
             and array.flags.c_contiguous
         )
+        return self.address(array) if usable else None
 
     def empty(self, shape: Shape, type_name: str, place: int) -> Any:
         with self._cupy.cuda.Device(place):

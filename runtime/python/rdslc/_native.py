@@ -176,7 +176,6 @@ runtime = _open(
         "rdsl_kernel_workspace_size": (c_int, _ADDRESS, _ADDRESS, _ADDRESS, _ADDRESS),
         "rdsl_kernel_lend_workspace": (None, _ADDRESS, _ADDRESS, c_size_t),
         "rdsl_kernel_set_processes": (c_int, _ADDRESS, c_int, c_int, AllGather, _ADDRESS, _ADDRESS),
-        "rdsl_launch": (c_int, _ADDRESS, _ADDRESS, _ADDRESS, _ADDRESS),
         "rdsl_wait": (c_int, _ADDRESS, _ADDRESS, _ADDRESS),
     },
 )

@@ -1,7 +1,9 @@
 """Arguments that a kernel cannot use as they are: lists, strided arrays, structs and DLPack arrays."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import permutations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +27,10 @@ class Operand:
     owner: Any
     from_list: bool = False
     copies: list[tuple[Any, Any]] = field(default_factory=list)  # each caller's array, and its dense copy
+
+    @property
+    def end(self) -> int:
+        return self.address + math.prod(self.shape) * self.param.layout.size
 
     def write_back(self) -> None:
         if self.library:
@@ -86,8 +92,8 @@ def _typed_array(value: Any, layout: Layout, name: str, param: Param) -> tuple[L
 def _from_array(value: Any, param: Param) -> Operand:
     library, array = _typed_array(value, param.layout, param.name, param)
     place, shape = library.place(array), tuple(array.shape)
-    if library.fits(array, param.layout.name, place, param.written):
-        return Operand(param, library, place, shape, library.address(array), array)
+    if (address := library.usable_address(array, param, place)) is not None:
+        return Operand(param, library, place, shape, address, array)
     dense = library.scratch(shape, param.layout.name, place)
     library.assign(dense, array)
     return Operand(param, library, place, shape, library.address(dense), dense, copies=[(array, dense)])
@@ -131,3 +137,11 @@ def leading(operands: list[Operand]) -> tuple[Library | None, int]:
             names = f"'{lead.param.name}' and '{other.param.name}'"
             raise ValueError(f"{names} must be arrays of one library on one device")
     return lead.library, lead.place
+
+
+def refuse_overlaps(operands: list[Operand]) -> None:
+    """As the runtime would, if it were given these arrays and not copies of them."""
+    for one, other in permutations(operands, 2):
+        if one.param.written and max(one.address, other.address) < min(one.end, other.end):
+            names = f"'{other.param.name}' and '{one.param.name}'"
+            raise ValueError(f"{names} overlap in memory, and the kernel writes '{one.param.name}'")

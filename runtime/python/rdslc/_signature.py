@@ -112,6 +112,9 @@ class Binding:
         given = [(positions[param.name], param) for param in signature.params if param.name in positions]
         self.values = [(at, param) for at, param in given if param.access is Access.VALUE]
         self.arrays = [(at, param) for at, param in given if param.access is not Access.VALUE]
+        # The first array, if the runtime may be able to take them all as they are: structs it never can.
+        has_structs = any(param.layout.fields for _, param in self.arrays)
+        self.lead = self.arrays[0][0] if self.arrays and not has_structs else None
         self.sizes = [(positions[name], name) for name in signature.sizes if name in positions]
         self.fresh = [p for p in signature.params if p.access is Access.OUT and p.name not in positions]
         # The arguments, other than arrays, on which an output's shape may depend.
