@@ -70,12 +70,8 @@ static void mark_stretch(Lowering *l, Marker *m, Value stretch) {
         Value bits = mark_keys(l, m, first, SELECT(takes_part, ends->key_count, i64(0)));
         WHEN (AND(takes_part, LT(first, all_words))) {
             Place place = indexed_place(b, workspace_place(l, ends->bits), SHR(first, 3), 1);
-            add_operand(b,
-                        build_write(b, place,
-                                    m->items == 8    ? U8
-                                    : m->items == 16 ? U16
-                                                     : I32),
-                        AS(I32, bits));
+            Value word = AS(I32, bits);
+            add_operand(b, build_write(b, place, m->items == 8 ? U8 : m->items == 16 ? U16 : I32), word);
         }
         SET(count, ADD(count, AS(I64, count_ones(b, bits))));
     }
