@@ -44,21 +44,19 @@ static bool check_standard_input(const Job *job) {
     return readers < 2 || cli_misuse(job->problem, "standard input can be read only once");
 }
 
-/* An i64 value may be a size too, and then a shape can give it. */
-static bool may_be_inferred(const rdsl_signature *signature, const rdsl_param *value) {
-    if (value->access != RDSL_VALUE || value->layout->type != RDSL_I64) return false;
+static bool is_given_by_a_shape(const rdsl_signature *signature, const char *size) {
     for (size_t i = 0; i < signature->param_count; i++) {
         const rdsl_param *array = signature->params[i];
         for (int k = 0; array->access != RDSL_OUT && k < array->rank; k++)
-            if (slice_equals((Slice){array->dimensions[k], strcspn(array->dimensions[k], "+-")}, value->name))
+            if (slice_equals((Slice){array->dimensions[k], strcspn(array->dimensions[k], "+-")}, size))
                 return true;
     }
     return false;
 }
 
 static bool check_given(const Job *job, const rdsl_param *param) {
-    if (assignments_find(job->options->arguments, param->name) || may_be_inferred(job->signature, param))
-        return true;
+    if (assignments_find(job->options->arguments, param->name)) return true;
+    if (is_given_by_a_shape(job->signature, param->name)) return true; /* an i64 value may be a size too */
     cli_fail(job->problem, "%s needs a value for '%s'", job->signature->name, param->name);
     if (!param->rank)
         return cli_hint(job->problem, "add %s=VALUE, of type %s", param->name, param->layout->name);
@@ -113,10 +111,20 @@ static bool read_argument(Job *job, Binding *binding, rdsl_arg *arg) {
     return true;
 }
 
+static bool hint_at_missing_size(const Job *job) {
+    for (size_t i = 0; i < job->signature->size_count; i++) {
+        const char *name = job->signature->sizes[i];
+        if (!assignments_find(job->options->arguments, name) && !is_given_by_a_shape(job->signature, name))
+            return cli_hint(job->problem, "add %s=NUMBER", name);
+    }
+    return false;
+}
+
 static bool find_shapes(Job *job) {
     size_t count = job->signature->param_count;
     rdsl_call call = {job->args, count, job->sizes, job->size_count};
-    if (!job_check(job, rdsl_kernel_shapes(job->kernel, &call, job->shapes, &job->error))) return false;
+    if (!job_check(job, rdsl_kernel_shapes(job->kernel, &call, job->shapes, &job->error)))
+        return hint_at_missing_size(job);
     for (size_t i = 0; i < count; i++) {
         Binding *binding = &job->bindings[i];
         job->args[i].shape = job->shapes[i].lengths;

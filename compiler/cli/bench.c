@@ -45,9 +45,11 @@ static void print_as_lines(const Job *job, Timing timing, size_t bytes) {
 
 bool command_bench(Job *job) {
     ProgressBar bar = progress_start();
+    rdsl_context_set_progress(job->context, progress_refresh, &bar);
     Timing timing;
     bool done = timing_place(job) && job_launch(job, job->kernel) && job_fetch(job) && job_save(job) &&
                 timing_measure(job, job->kernel, BENCH_SECONDS, &bar, &timing);
+    rdsl_context_set_progress(job->context, NULL, NULL);
     progress_clear(&bar);
     if (!done) return false;
     job_describe_launch(job, job->kernel);

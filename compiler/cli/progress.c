@@ -9,7 +9,7 @@
 #define FIRST_DELAY 0.3
 #define REDRAW_DELAY 0.1
 
-enum { BAR_WIDTH = 24, LONGEST_LABEL = 44 };
+enum { BAR_WIDTH = 24 };
 
 static double now(void) {
     struct timespec time;
@@ -25,13 +25,24 @@ double progress_elapsed(const ProgressBar *bar) {
     return now() - bar->started;
 }
 
-void progress_show(ProgressBar *bar, double share_done, const char *label) {
+static void draw(ProgressBar *bar) {
     if (!bar->is_on || progress_elapsed(bar) < bar->next_draw) return;
-    share_done = fmin(fmax(share_done, 0), 1);
-    fprintf(stderr, "\r[%-*.*s] %3d%% %.*s\033[K", BAR_WIDTH, (int)(share_done * BAR_WIDTH),
-            "########################", (int)(share_done * 100), LONGEST_LABEL, label);
+    fprintf(stderr, "\r[%-*.*s] %3d%% %s\033[K", BAR_WIDTH, (int)(bar->share_done * BAR_WIDTH),
+            "########################", (int)(bar->share_done * 100), bar->label);
     bar->next_draw = progress_elapsed(bar) + REDRAW_DELAY;
     bar->is_drawn = true;
+}
+
+void progress_show(ProgressBar *bar, double share_done, const char *label) {
+    bar->share_done = fmin(fmax(share_done, 0), 1);
+    snprintf(bar->label, sizeof bar->label, "%s", label);
+    draw(bar);
+}
+
+int progress_refresh(void *bar, int64_t done, int64_t total) {
+    (void)done, (void)total;
+    draw(bar);
+    return 0;
 }
 
 void progress_clear(ProgressBar *bar) {

@@ -269,6 +269,7 @@ static void print_outcome(const Search *search) {
 bool command_tune(Job *job) {
     size_t count = job->signature->param_count;
     Search search = {.job = job, .bar = progress_start(), .expected = cli_allocate(count, sizeof(HostArray))};
+    rdsl_context_set_progress(job->context, progress_refresh, &search.bar);
     bool done = start_from_default(&search), improved = true;
     while (done && improved) {
         double before = search.best.seconds;
@@ -276,6 +277,7 @@ bool command_tune(Job *job) {
         improved = search.best.seconds < before;
     }
     done = done && confirm(&search);
+    rdsl_context_set_progress(job->context, NULL, NULL);
     progress_clear(&search.bar);
     if (done && job->device->kind == RDSL_DEVICE_CPU)
         cli_note("the CPU device's times say nothing of a GPU's");

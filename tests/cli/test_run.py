@@ -3,6 +3,8 @@
 import json
 import os
 import pty
+import select
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -41,7 +43,7 @@ def test_sizes_and_counts(rdslc):
         "kernel k(x: [n, 2]i32, n: i64, c: i32, out y: [count <= k, 2]i8, out count: i32) { count = c; }"
     )
     assert rdslc.json("run", source, "x=[]", "k=3", "c=1") == {"y": [[0, 0]], "count": 1}
-    assert "'k'" in rdslc.refuses("run", source, "x=[]", "c=1")
+    assert "add k=NUMBER" in rdslc.refuses("run", source, "x=[]", "c=1")
     assert "4" in rdslc.refuses("run", source, "x=[]", "k=3", "c=4")
     assert "'y'" in rdslc.refuses("run", source, "x=[]", f"k={2**50}", "c=1")
 
@@ -135,7 +137,13 @@ def test_colour_is_for_terminals(rdslc):
         assert "\033[" not in rdslc.refuses(*words)
 
 
-def test_slow_work_shows_a_bar_and_takes_it_away(rdslc):
-    shown = on_a_terminal(rdslc, "tune", SUM, "x=random:200000", "--budget", "1", "--repeat", "30")
-    assert b"\r[#" in shown
-    assert b"\r\033[K" in shown
+@pytest.mark.parametrize("command", ["run", "bench"])
+def test_slow_work_shows_a_bar(rdslc, command):
+    ours, theirs = pty.openpty()
+    words = [rdslc.path, command, SUM, "x=[1]", "--device", rdslc.device, "--repeat", "1e15"]
+    with subprocess.Popen(words, stderr=theirs, env={**os.environ, "TERM": "xterm"}) as endless:
+        shown = os.read(ours, 1 << 16) if select.select([ours], [], [], 60)[0] else b""
+        endless.kill()
+    os.close(ours)
+    os.close(theirs)
+    assert shown.startswith(b"\r[ ")
