@@ -140,6 +140,9 @@ States shuffle_states(Lowering *l, Warp warp, const char *mode, States states, V
         State copy = {.monoid = state->monoid};
         EACH (Value, field, state->fields)
             PUSH(l->unit, copy.fields, shuffle(l->b, warp, mode, *field, lane));
+        /* Rounding an exact sum changes its fields. */
+        if (state->limbs)
+            EACH (Value, field, copy.fields) *field = build_variable(l->b, *field);
         if (state->limbs) {
             copy.limbs = borrow_limbs(l, copy.monoid->limb_count, l->b->block);
             shuffle_limbs(l, warp, mode, lane, copy, *state);

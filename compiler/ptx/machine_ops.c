@@ -41,10 +41,17 @@ static const char *listed(Printer *p, Values values) {
     return list.bytes;
 }
 
+/* The marker stands directly before its access, after any instructions that prepare it. */
+static void print_iteration(Printer *p) {
+    if (p->iteration) text_append(p->unit, &p->code, "    //! iteration %s\n", p->iteration);
+    p->iteration = NULL;
+}
+
 void print_load(Printer *p, const char *qualifiers, Scalar memory_type, Value result, const char *address) {
     bool is_encoded = memory_type == BOOL || memory_type == F16 || memory_type == BF16;
     const char *loaded = is_encoded ? scratch(p, U32) : operand(p, result);
     if (is_encoded && *p->guard) text_append(p->unit, &p->code, "    mov.b32 %s, 0;\n", loaded);
+    print_iteration(p);
     emit(p, "ld%s.%s %s, %s", qualifiers, ptx_type(memory_type == BOOL ? U8 : memory_type), loaded, address);
     if (!is_encoded) return;
     const char *guard = p->guard;
@@ -82,6 +89,7 @@ static void print_write(Printer *p, const Stmt *stmt) {
             print_encode(p, type, bits, stored);
         stored = bits;
     }
+    print_iteration(p);
     emit(p, "st%s.%s %s, %s", qualifiers, ptx_type(type == BOOL ? U8 : type), address, stored);
 }
 
@@ -135,9 +143,7 @@ void print_machine_op(Printer *p, const Stmt *stmt) {
     case OP_SLEEP:
         if (has_memory_model(p)) emit(p, "nanosleep.u32 %s", operand(p, in[0]));
         break;
-    case OP_ITERATION:
-        text_append(p->unit, &p->code, "    //! iteration %s\n", listed(p, stmt->operands));
-        break;
+    case OP_ITERATION: p->iteration = listed(p, stmt->operands); break;
     default:
         unit_fail(p->unit, stmt->span, "internal error, please report it: '%s' was not lowered",
                   op_info[stmt->op].name);

@@ -20,8 +20,9 @@ typedef struct Printer {
     Text code;
     const char **names; /* by register */
     uint32_t counts[CLASS_COUNT];
-    const char *guard; /* put before each instruction: empty, or a predicate and a space */
-    Span span;         /* of the last `.loc` */
+    const char *guard;     /* put before each instruction: empty, or a predicate and a space */
+    const char *iteration; /* for --check, of the access that comes next; or NULL */
+    Span span;             /* of the last `.loc` */
 } Printer;
 
 PRINTF_LIKE(2) void emit(Printer *p, const char *format, ...);

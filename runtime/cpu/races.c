@@ -219,7 +219,9 @@ static void check_value(Touch *touch, const Access *access, unsigned offset, uin
         check_race(touch);
     }
     touch->address = address;
-    if (touch->reads && instruction->method != METHOD_EXCHANGE &&
+    /* A block saves its shared arrays between launches with relaxed loads, whatever they hold. */
+    bool is_saving = instruction->space == SPACE_SHARED && !touch->writes && instruction->order != ORDER_WEAK;
+    if (touch->reads && !is_saving && instruction->method != METHOD_EXCHANGE &&
         !cpu_is_written(touch->shadow, touch->page, at, bytes))
         note_unwritten_read(touch);
     if (touch->writes) cpu_mark_written(touch->page, at, bytes);
