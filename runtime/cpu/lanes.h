@@ -81,6 +81,18 @@ static inline void set_lane_value(Lanes *lanes, bool wide, unsigned lane, uint64
         lanes->u32[lane] = (uint32_t)value;
 }
 
+/* With a table, loops over a mask's bits are vectorised even where there are no shifts by vectors. */
+#define FOUR_BITS(n) 1u << (n), 2u << (n), 4u << (n), 8u << (n)
+static const LaneMask lane_bits[] = {FOUR_BITS(0),  FOUR_BITS(4),  FOUR_BITS(8),  FOUR_BITS(12),
+                                     FOUR_BITS(16), FOUR_BITS(20), FOUR_BITS(24), FOUR_BITS(28)};
+#undef FOUR_BITS
+
+static inline LaneMask true_lanes(const Lanes *predicate) {
+    LaneMask lanes = 0;
+    FOR_EVERY_LANE(lane) lanes |= lane_bits[lane] & (0 - (predicate->pred[lane] & 1));
+    return lanes;
+}
+
 /* Sets at least the named lanes of `d`, which is none of the sources. */
 typedef void LaneFunction(Lanes *restrict d, const Lanes *a, const Lanes *b, const Lanes *c, LaneMask lanes);
 

@@ -106,16 +106,6 @@ static inline Lanes *operand(const Warp *warp, const Instruction *instruction, i
     return (Lanes *)(warp->banks[is_constant(at)] + (at & ~1u));
 }
 
-static inline LaneMask true_lanes(const Lanes *predicate) {
-#define FOUR_BITS(n) 1u << (n), 2u << (n), 4u << (n), 8u << (n)
-    static const LaneMask bits[] = {FOUR_BITS(0),  FOUR_BITS(4),  FOUR_BITS(8),  FOUR_BITS(12),
-                                    FOUR_BITS(16), FOUR_BITS(20), FOUR_BITS(24), FOUR_BITS(28)};
-#undef FOUR_BITS
-    LaneMask lanes = 0;
-    FOR_EVERY_LANE(lane) lanes |= bits[lane] & (0 - (predicate->pred[lane] & 1));
-    return lanes;
-}
-
 /* From 0 to below `bound`. */
 static inline uint32_t next_random(Machine *machine, uint32_t bound) {
     machine->random += 0x9E3779B97F4A7C15u;

@@ -88,6 +88,11 @@ static inline uint64_t integer_from_float(double x, unsigned float_width, unsign
     return is_signed ? (uint64_t)(int64_t)x : (uint64_t)x;
 }
 
+/* Unlike `?:`, this never becomes a branch around the store of its result. */
+static inline uint64_t merged(uint64_t old, uint64_t new, bool takes_new) {
+    return old ^ ((old ^ new) & (0 - (uint64_t)takes_new));
+}
+
 static inline uint64_t high_product_u64(uint64_t a, uint64_t b) {
     uint64_t a0 = (uint32_t)a, a1 = a >> 32, b0 = (uint32_t)b, b1 = b >> 32;
     uint64_t middle = a1 * b0 + (a0 * b0 >> 32);

@@ -185,6 +185,8 @@ static void take_entry(Parser *parser) {
     Token name = cpu_take_name(parser);
     entry->name = cpu_allocated(parser, calloc((size_t)name.length + 1, 1));
     memcpy(entry->name, name.text, (size_t)name.length);
+    entry->merge[false] = cpu_lane_function(cpu_find_operation("merge 32"));
+    entry->merge[true] = cpu_lane_function(cpu_find_operation("merge 64"));
     cpu_begin_symbols(parser);
     take_parameters(parser, entry);
     take_tuning(parser, entry);

@@ -85,6 +85,7 @@ typedef struct Instruction {
     bool negated;    /* the predicate of a vote or barrier */
     bool wide_address;
     bool in_iteration; /* KIND_ITERATION instructions come before it */
+    bool only_copies;  /* a load whose value goes to one store, and nowhere else */
     uint8_t space;     /* a Space */
     uint8_t order;     /* Order bits */
     uint8_t method;    /* a Method */
@@ -115,6 +116,7 @@ typedef struct Entry {
     Instruction *code; /* ends with an exit */
     Parameter *parameters;
     uint8_t *constants;
+    LaneFunction *merge[2]; /* copies only the named lanes of a register, by its width */
     uint32_t instruction_count, parameter_count;
     uint32_t parameter_bytes;
     uint32_t local_bytes;    /* of a thread */

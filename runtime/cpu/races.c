@@ -204,6 +204,11 @@ rdsl_status cpu_check_verdict(Machine *machine, rdsl_status status) {
     return rdsl_fail(machine->error, RDSL_CHECK_FAILED, "%s", checker->unwritten_finding.message);
 }
 
+/* Between launches, generated code saves whole arrays, whatever part of them has been written. */
+static bool uses_value(const Instruction *instruction) {
+    return instruction->method != METHOD_EXCHANGE && !(instruction->only_copies && instruction->line == 0);
+}
+
 static void check_value(Touch *touch, const Access *access, unsigned offset, uint64_t shadow_base) {
     const Instruction *instruction = touch->instruction;
     uint64_t address = access->address + offset, at = shadow_base + address;
@@ -219,10 +224,7 @@ static void check_value(Touch *touch, const Access *access, unsigned offset, uin
         check_race(touch);
     }
     touch->address = address;
-    /* A block saves its shared arrays between launches with relaxed loads, whatever they hold. */
-    bool is_saving = instruction->space == SPACE_SHARED && !touch->writes && instruction->order != ORDER_WEAK;
-    if (touch->reads && !is_saving && instruction->method != METHOD_EXCHANGE &&
-        !cpu_is_written(touch->shadow, touch->page, at, bytes))
+    if (touch->reads && uses_value(instruction) && !cpu_is_written(touch->shadow, touch->page, at, bytes))
         note_unwritten_read(touch);
     if (touch->writes) cpu_mark_written(touch->page, at, bytes);
 }

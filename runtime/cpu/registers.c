@@ -11,7 +11,8 @@
 
 typedef struct Life {
     uint32_t first, last; /* instructions */
-    bool mentioned, temporary;
+    uint32_t mentions;
+    bool temporary;
     uint32_t offset;
     uint32_t next; /* among those that end at one instruction, and then among the ended */
 } Life;
@@ -36,12 +37,21 @@ static void note_mentions(Placer *placer, uint32_t at) {
     for (int i = OPERAND_PLACES - 1; i >= 0; i--) { /* sources come before results */
         if (is_constant(instruction->operands[i])) continue;
         Life *life = &placer->lives[instruction->operands[i] / 2];
-        if (!life->mentioned) {
+        if (life->mentions == 0) {
             bool is_set = i < instruction->results && instruction->guard == GUARD_NONE;
-            *life = (Life){.first = at, .mentioned = true, .temporary = is_set};
+            *life = (Life){.first = at, .temporary = is_set};
         }
         life->last = at;
+        life->mentions++;
     }
+}
+
+static void note_copy(const Placer *placer, Instruction *load) {
+    if (load->kind != KIND_LOAD || load->count > 1) return;
+    const Life *life = &placer->lives[load->operands[0] / 2];
+    const Instruction *user = &placer->entry->code[life->last];
+    load->only_copies =
+        life->mentions == 2 && user->kind == KIND_STORE && user->operands[0] == load->operands[0];
 }
 
 static void note_branches(Placer *placer) {
@@ -92,7 +102,7 @@ static void place_lasting(Placer *placer, uint32_t symbol_count) {
         if (life->temporary) {
             life->next = placer->points[life->last].ending;
             placer->points[life->last].ending = index;
-        } else if (life->mentioned || index < SPECIAL_COUNT) {
+        } else if (life->mentions > 0 || index < SPECIAL_COUNT) {
             place_register(placer, index);
         }
     }
@@ -123,6 +133,7 @@ void cpu_place_registers(Parser *parser) {
     Life *lives = parser->scratch = cpu_allocated(parser, calloc(bytes, 1));
     Placer placer = {parser->symbols, entry, lives, (Point *)(lives + parser->symbol_count), {NONE, NONE}};
     for (uint32_t at = 0; at < entry->instruction_count; at++) note_mentions(&placer, at);
+    for (uint32_t at = 0; at < entry->instruction_count; at++) note_copy(&placer, &entry->code[at]);
     note_branches(&placer);
     place_lasting(&placer, parser->symbol_count);
     for (uint32_t at = 0; at < entry->instruction_count; at++) place_operands(&placer, at);

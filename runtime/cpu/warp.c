@@ -2,8 +2,6 @@
  *
  * Lanes that have parted form paths. The one at the lowest instruction runs, which is what brings
  * them together again; one that spins steps aside, as the lane that it waits for may be further on. */
-#include <string.h>
-
 #include "runtime/cpu/check.h"
 #include "runtime/cpu/machine.h"
 #include "runtime/error.h"
@@ -62,27 +60,14 @@ static _Noreturn void stop_divided(Machine *machine, const Warp *warp) {
                        warp->first_thread + first_lane(other->lanes)));
 }
 
-static void compute_aside(const Warp *warp, const Instruction *instruction, LaneMask lanes) {
-    _Alignas(64) Lanes result;
+static inline void compute(const Entry *entry, const Warp *warp, const Instruction *instruction,
+                           LaneMask lanes) {
+    _Alignas(64) Lanes aside;
     Lanes *d = operand(warp, instruction, 0);
-    instruction->compute(&result, operand(warp, instruction, 1), operand(warp, instruction, 2),
+    bool direct = lanes == warp->live && !instruction->in_place;
+    instruction->compute(direct ? d : &aside, operand(warp, instruction, 1), operand(warp, instruction, 2),
                          operand(warp, instruction, 3), lanes);
-    if (lanes == warp->live && instruction->wide)
-        memcpy(d, &result, register_bytes(true));
-    else if (lanes == warp->live)
-        memcpy(d, &result, register_bytes(false));
-    else if (instruction->wide)
-        FOR_LANES(lane, lanes) d->u64[lane] = result.u64[lane];
-    else
-        FOR_LANES(lane, lanes) d->u32[lane] = result.u32[lane];
-}
-
-static inline void compute(const Warp *warp, const Instruction *instruction, LaneMask lanes) {
-    if (lanes != warp->live || instruction->in_place)
-        compute_aside(warp, instruction, lanes);
-    else
-        instruction->compute(operand(warp, instruction, 0), operand(warp, instruction, 1),
-                             operand(warp, instruction, 2), operand(warp, instruction, 3), lanes);
+    if (!direct) entry->merge[instruction->wide](d, &aside, &aside, &aside, lanes);
 }
 
 typedef struct Run {
@@ -156,7 +141,8 @@ static bool perform(Run *run, const Instruction *instruction, uint32_t pc, LaneM
 /* Runs a path until it jumps, parts, waits or meets another. */
 static void run_path(Run *run, Path path) {
     Warp *warp = run->warp;
-    const Instruction *instruction = &run->machine->entry->code[path.pc];
+    const Entry *entry = run->machine->entry;
+    const Instruction *instruction = &entry->code[path.pc];
     for (uint32_t meeting = next_meeting(warp, path.pc); path.pc < meeting; path.pc++, instruction++) {
         LaneMask lanes = path.lanes;
         if (instruction->guard != GUARD_NONE) {
@@ -165,7 +151,7 @@ static void run_path(Run *run, Path path) {
             if (lanes == 0) continue;
         }
         if (instruction->kind == KIND_COMPUTE) {
-            compute(warp, instruction, lanes);
+            compute(entry, warp, instruction, lanes);
         } else if (!perform(run, instruction, path.pc, lanes)) {
             add_path(warp, path.pc + 1, path.lanes & ~lanes, PATH_READY);
             return;

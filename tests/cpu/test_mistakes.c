@@ -59,7 +59,9 @@ static const Mistake findings[] = {
     {{.body = ROTATE("", GOOD_BARRIER("second")), .grid_size = 4}, {"race", "k.rdsl:2:", "k.rdsl:3:"}},
     {{.body = ROTATE(GOOD_BARRIER("first"), GRID_BARRIER("second", ".release.gpu", ".relaxed.gpu")), .grid_size = 4}, {"race"}},
 
-    {{.body = "\nld.shared.u32 %r0, [%smem];", .shared_bytes = 4}, {"k.rdsl:2:", "unwritten", "shared memory"}},
+    {{.body = ".loc 1 0 0 ld.shared.u32 %r0, [%smem]; not.b32 %r1, %r0; st.global.u32 [%own], %r1;", .shared_bytes = 4},
+     {"k.rdsl: line 14 of the PTX: unwritten"}},
+    {{.body = "\nld.shared.u32 %r0, [%smem]; st.global.u32 [%own], %r0;", .shared_bytes = 4}, {"k.rdsl:2:", "unwritten", "shared memory"}},
     {{.body = "setp.eq.u32 %p0, %b, 5; @!%p0 st.shared.u32 [%smem], 1; bar.sync 0; ld.shared.u32 %r0, [%smem];",
       .grid_size = 100, .shared_bytes = 4}, {"unwritten", "block 5"}},
     {{.body = "st.global.u16 [%own], 1; ld.global.u32 %r0, [%own];", .unwritten_bytes = 4096 - 40}, {"unwritten", "byte 40 of `data`"}},
@@ -80,6 +82,7 @@ static const Mistake findings[] = {
 };
 
 static const Trial harmless[] = {
+    {.body = ".loc 1 0 0 ld.shared.u32 %r0, [%smem]; st.global.u32 [%own], %r0;", .shared_bytes = 4},
     {.body = "st.global.u32 [%data], 7;", .grid_size = 20},
     {.body = MARK("1, %d8") "st.global.u32 [%data], 7;", .grid_size = 20},
     {.body = "cvt.u64.u32 %d0, %t; add.u64 %d0, %d0, %data; st.global.u8 [%d0], %t; ld.global.u8 %r0, [%d0];"},
