@@ -87,18 +87,8 @@ static void lay_out(Resumer *r, uint32_t register_count) {
     r->block_room = reserve_workspace(l, MUL_SATURATED(blocks, r->block_bytes));
 }
 
-/* Words that were never written are saved too, which --check allows of a relaxed read of shared memory. */
 static void move_word(Builder *b, bool is_saving, Place kept, Place live) {
-    Place from = is_saving ? live : kept;
-    Order order = from.space == SPACE_SHARED ? ORDER_RELAXED : ORDER_PLAIN;
-    write_memory(b, is_saving ? kept : live, read_ordered(b, from, U64, order));
-}
-
-/* Local memory has no relaxed reads, so for --check the arrays start as written. */
-static void clear_local_arrays(Builder *b, Storages arrays) {
-    EACH (Storage *, array, arrays)
-        COUNT (at, u32(0), u32((*array)->bytes / 8), 1)
-            write_memory(b, indexed_place(b, place_of_symbol(b, SPACE_LOCAL, *array), at, 8), i64(0));
+    write_memory(b, is_saving ? kept : live, read_memory(b, is_saving ? live : kept, U64));
 }
 
 /* Word k of what is kept lies `k * stride` words after `first`. */
@@ -180,10 +170,6 @@ void add_resume_points(Lowering *l, Block *body) {
     lay_out(&r, register_count);
     for (uint32_t i = 0; i < r.points.count; i++) expand(&r, &r.points.at[i], i);
 
-    if (l->program->is_checked && r.points.count) {
-        clear_local_arrays(b, l->kept.grid_arrays);
-        clear_local_arrays(b, l->kept.thread_arrays);
-    }
     WHEN (GT(l->launch->step, 0)) {
         if (l->faults.are_possible) exit_if(b, any_in_block(b, is_fault_reported(l)));
         Value number = read_memory(b, workspace_place(l, r.grid_room), U32);
