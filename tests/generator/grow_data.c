@@ -56,7 +56,7 @@ static int random_length(Grower *g) {
     int scale = between(g, 0, 99);
     if (scale < 8) return between(g, 0, 3);
     if (scale < 40) return between(g, 4, 700);
-    if (scale >= 92) return between(g, 20500, 70000);
+    if (scale >= 88) return between(g, 20500, 70000);
     int edge = 1 << between(g, 5, 13);
     return edge + between(g, -1, 1);
 }

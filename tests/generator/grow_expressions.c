@@ -254,15 +254,15 @@ static Node *random_odd(Grower *g, Node *value) {
     return operation_of(g, BIT_OR, value, literal_of(g, value->type, 1));
 }
 
-/* Chosen so that products neither die out nor depend on their grouping, and most sums are exact. */
+/* Chosen so that products neither die out nor depend on their grouping, and many sums are exact. */
 Node *random_operand(Grower *g, const Reducer *reducer, Type type) {
     if (is_pair(type)) return random_pair(g, type);
     if (is_real(type) && reducer->op == TIMES) {
         Node *condition = random_expression(g, BOOL, 1);
         return choice_of(g, condition, literal_of(g, type, -1), literal_of(g, type, 1));
     }
-    if (is_real(type) && reducer == &reducer_table[SUM] && chance(g, 70)) {
-        if (chance(g, 50)) return conversion_of(g, random_input(g, type, true), type);
+    if (is_real(type) && reducer == &reducer_table[SUM] && chance(g, 85)) {
+        if (chance(g, 70)) return conversion_of(g, random_input(g, type, chance(g, 40)), type);
         return conversion_of(
             g, operation_of(g, BIT_AND, random_expression(g, I32, 1), literal_of(g, I32, 15)), type);
     }

@@ -35,8 +35,11 @@ static Variable *new_output(Grower *g, Variable description) {
 /* ---- Accumulators ---- */
 
 Variable random_accumulator(Grower *g, bool commutative, bool with_identity) {
+    if (chance(g, 12))
+        return (Variable){
+            .storage = CHANGEABLE, .type = chance(g, 60) ? F32 : F64, .reducer = &reducer_table[SUM]};
     const Reducer *reducer;
-    do reducer = &reducer_table[chance(g, 20) ? SUM : between(g, 0, REDUCER_COUNT - 1)];
+    do reducer = &reducer_table[chance(g, 12) ? SUM : between(g, 0, REDUCER_COUNT - 1)];
     while ((commutative && reducer->is_ordered) || (with_identity && reducer->lacks_identity));
     Type type = reducer->type;
     if (!reducer->source) {

@@ -68,6 +68,9 @@ const Reducer reducer_table[REDUCER_COUNT] = {
      .source = "identity 0 commutative { return a + b + 2 * a * b; }"},
     {"counted", .type = U64, .combine = counted, .lacks_identity = true,
      .source = "commutative { return a + b + 1; }"},
+    {"lopsided", .type = F64, .is_ordered = true, .lacks_identity = true,
+     .source = "{ return 0.75 * a + b; }"},
+    {"shrinking", .type = F32, .lacks_identity = true, .source = "commutative { return (a + b) * 0.875; }"},
 };
 
 static bool adds_reals(const Accumulator *accumulator) {
@@ -133,6 +136,8 @@ void feed_accumulator(Accumulator *accumulator, Value value) {
         *kept = value;
     else if (reducer->combine)
         *kept = reducer->combine(*kept, value);
+    else if (reducer->source)
+        kept->slack = INFINITY;
     else if (reducer->takes_pairs)
         *kept = better_pair(reducer->op, type, *kept, value);
     else

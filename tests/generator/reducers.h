@@ -15,7 +15,7 @@ typedef struct Reducer {
     /* A user's: */
     const char *source;
     Type type;
-    Value (*combine)(Value a, Value b);
+    Value (*combine)(Value a, Value b); /* NULL if it is not associative, and so shows the grouping */
     Value identity;
     bool is_ordered, lacks_identity;
 } Reducer;
@@ -32,7 +32,7 @@ enum {
     ARGMAX,
     EXACT_SUM,
     BUILT_IN_REDUCERS,
-    REDUCER_COUNT = 18
+    REDUCER_COUNT = 20
 };
 extern const Reducer reducer_table[REDUCER_COUNT];
 
