@@ -51,6 +51,10 @@ static void print_argument(const Program *program, const Variable *parameter, co
     }
 }
 
+static void print_settings(const char *settings, FILE *report) {
+    for (const char *at = settings; *at; at++) fprintf(report, *at == ',' ? " --set " : "%c", *at);
+}
+
 void save_program(Program *program, const Variant *variant, FILE *report) {
     const char *temporary = getenv("TMPDIR");
     char folder[4096], *source = source_of(program);
@@ -62,7 +66,8 @@ void save_program(Program *program, const Variant *variant, FILE *report) {
     fprintf(report, "%scd %s && rdslc run program.rdsl --device %s --arch %s --seed %d --repeat %d%s", source,
             folder, test_device(), variant->arch, variant->schedule, variant->launches,
             variant->is_checked ? " --check" : "");
-    for (const char *at = variant->settings; *at; at++) fprintf(report, *at == ' ' ? " --set " : "%c", *at);
+    print_settings(variant->compiling, report);
+    print_settings(variant->launching, report);
     for (Domain domain = ITEMS; domain <= BINS; domain++)
         fprintf(report, " %s=%" PRId64, size_of_domain(program, domain)->name, program->extents[domain]);
     VariableList parameters;

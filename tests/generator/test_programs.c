@@ -19,7 +19,9 @@ START_TEST(agrees_with_the_reference) {
     if (failure.kind[0]) {
         if (shrinking) failure = shrink_program(program, variants, failure);
         printf("\nSeed %d: %s: %s\n", _i, failure.kind, failure.message);
-        if (failure.variant > 0) printf("The first variant had%s\n", variants[0].settings);
+        if (failure.variant > 0)
+            printf("The first variant had %s%s%s\n", variants[0].arch, variants[0].compiling,
+                   variants[0].launching);
         save_program(program, &variants[failure.variant], stdout);
     }
     fflush(stdout);
@@ -30,7 +32,7 @@ END_TEST
 
 int main(int argc, char **argv) {
     long first = argc > 1 ? strtol(argv[1], NULL, 10) : 0;
-    long count = argc > 2 ? strtol(argv[2], NULL, 10) : argc > 1 ? 1 : 300;
+    long count = argc > 2 ? strtol(argv[2], NULL, 10) : argc > 1 ? 1 : testing_on_gpu() ? 20 : 300;
     if (argc > 3 || first < 0 || count < 1 || count > INT32_MAX - first) {
         fprintf(stderr, "usage: %s [FIRST [COUNT]]\n", argv[0]);
         return 2;

@@ -84,29 +84,43 @@ static Failure try_launch(Program *program, Fixture *fixture, bool is_first_run)
     return failure;
 }
 
-static Failure try_variant(Program *program, const char *source, const Variant *variant, bool is_first) {
+static rdsl_status open_module(Fixture *fixture, const char *source, const Variant *variant,
+                               rdsl_error *error) {
     char options[1024];
-    snprintf(options, sizeof options, "%s --arch=%s --device=%s,seed=%d%s", variant->settings, variant->arch,
-             test_device(), variant->schedule, variant->is_checked ? ",check=true --check" : "");
-    Fixture fixture;
+    int used = snprintf(options, sizeof options, "--arch=%s --device=%s,seed=%d%s", variant->arch,
+                        test_device(), variant->schedule, variant->is_checked ? ",check=true --check" : "");
+    for (const char *at = variant->compiling; *at; at++) options[used++] = *at == ',' ? ' ' : *at;
+    options[used] = 0;
+    fixture_close(fixture);
+    return fixture_try_open(fixture, source, options, error);
+}
+
+static Failure try_variant(Program *program, Fixture *fixture, const Variant *variant, bool is_first) {
     rdsl_error error;
+    rdsl_kernel_free(fixture->kernel);
+    const char *settings = variant->launching[0] ? variant->launching + 1 : NULL;
+    if (rdsl_kernel_create(fixture->module, NULL, settings, &fixture->kernel, &error) != RDSL_OK)
+        return failure_from(&error);
+    fixture->misalignment = variant->misalignment;
+    fixture->stagger = variant->stagger;
     Failure failure = {0};
-    if (fixture_try_open(&fixture, source, options, &error) != RDSL_OK) failure = failure_from(&error);
-    fixture.misalignment = variant->misalignment;
-    fixture.stagger = variant->stagger;
     for (int launch = 0; launch < variant->launches && !failure.kind[0]; launch++)
-        failure = try_launch(program, &fixture, is_first && launch == 0);
-    fixture_close(&fixture);
+        failure = try_launch(program, fixture, is_first && launch == 0);
     return failure;
 }
 
 Failure try_program(Program *program, const Variant *variants, int count) {
     char *source = source_of(program);
+    Fixture fixture = {0};
     Failure failure = {0};
     for (int i = 0; i < count && !failure.kind[0]; i++) {
-        failure = try_variant(program, source, &variants[i], i == 0);
+        rdsl_error error;
+        bool is_open =
+            (i > 0 && testing_on_gpu()) || open_module(&fixture, source, &variants[i], &error) == RDSL_OK;
+        failure = is_open ? try_variant(program, &fixture, &variants[i], i == 0) : failure_from(&error);
         failure.variant = i;
     }
+    fixture_close(&fixture);
     free(source);
     return failure;
 }

@@ -4,11 +4,11 @@
 
 #include "tests/generator/program.h"
 
-enum { VARIANT_COUNT = 3 };
+enum { VARIANT_COUNT = 3, SETTINGS_BYTES = 400 };
 
 /* The variants of one program differ only in what may not change a result's bits. */
 typedef struct Variant {
-    char settings[512]; /* each after a space */
+    char compiling[SETTINGS_BYTES], launching[SETTINGS_BYTES]; /* settings, each after a comma */
     char arch[16];
     int schedule; /* the CPU device's seed */
     bool is_checked;

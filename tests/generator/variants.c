@@ -6,55 +6,51 @@
 #include <limits.h>
 #include <string.h>
 
-static void set_word(Variant *variant, const char *key, const char *word) {
-    size_t used = strlen(variant->settings);
-    snprintf(variant->settings + used, sizeof variant->settings - used, " %s=%s", key, word);
+static void set_word(char *settings, const char *key, const char *word) {
+    size_t used = strlen(settings);
+    snprintf(settings + used, SETTINGS_BYTES - used, ",%s=%s", key, word);
 }
 
-static void set_number(Variant *variant, const char *key, int number) {
+static void set_number(char *settings, const char *key, int number) {
     char word[16];
     snprintf(word, sizeof word, "%d", number);
-    set_word(variant, key, word);
+    set_word(settings, key, word);
 }
 
-static void choose_grouping(const Program *program, uint64_t *seed, Variant *variant) {
+static void choose_grouping(const Program *program, uint64_t *seed, char *settings) {
     static const int block_sizes[] = {1, 3, 31, 32, 33, 48, 64, 100, 128, 250, 512, 1000, 1024};
     static const char *const modifiers[] = {"default", "ca", "cg", "cs", "nc"};
     static const char *const algorithms[] = {"warp_shuffle", "raking", "tree"};
     static const char *const methods[] = {"direct", "vectorize", "transpose", "warp_transpose"};
     if (program->block_size)
-        set_number(variant, "block_size", program->block_size);
+        set_number(settings, "block_size", program->block_size);
     else if (draw_chance(seed, 60))
-        set_number(variant, "block_size", DRAW_FROM(seed, block_sizes));
+        set_number(settings, "block_size", DRAW_FROM(seed, block_sizes));
     int vector = 1 << draw_between(seed, 0, 2);
-    if (draw_chance(seed, 20)) set_number(variant, "vector_length", vector);
-    if (draw_chance(seed, 20)) set_number(variant, "items_per_thread", vector * draw_between(seed, 1, 3));
-    if (draw_chance(seed, 15)) set_number(variant, "tiles_per_block", draw_between(seed, 1, 5));
-    if (draw_chance(seed, 15)) set_word(variant, "load_modifier", DRAW_FROM(seed, modifiers));
-    if (draw_chance(seed, 25)) set_word(variant, "block_algorithm", DRAW_FROM(seed, algorithms));
-    if (draw_chance(seed, 25)) set_word(variant, "load_keys_method", DRAW_FROM(seed, methods));
-    if (draw_chance(seed, 25)) set_word(variant, "load_values_method", DRAW_FROM(seed, methods));
-    if (draw_chance(seed, 25)) set_word(variant, "scan_algorithm", "reduce_then_scan");
-    if (draw_chance(seed, 15) && !program->faults) set_word(variant, "bounds_checks", "false");
+    if (draw_chance(seed, 20)) set_number(settings, "vector_length", vector);
+    if (draw_chance(seed, 20)) set_number(settings, "items_per_thread", vector * draw_between(seed, 1, 3));
+    if (draw_chance(seed, 15)) set_number(settings, "tiles_per_block", draw_between(seed, 1, 5));
+    if (draw_chance(seed, 15)) set_word(settings, "load_modifier", DRAW_FROM(seed, modifiers));
+    if (draw_chance(seed, 25)) set_word(settings, "block_algorithm", DRAW_FROM(seed, algorithms));
+    if (draw_chance(seed, 25)) set_word(settings, "load_keys_method", DRAW_FROM(seed, methods));
+    if (draw_chance(seed, 25)) set_word(settings, "load_values_method", DRAW_FROM(seed, methods));
+    if (draw_chance(seed, 25)) set_word(settings, "scan_algorithm", "reduce_then_scan");
+    if (draw_chance(seed, 15) && !program->faults) set_word(settings, "bounds_checks", "false");
 }
 
-static void choose_launching(const Program *program, uint64_t *seed, bool on_gpu, Variant *variant) {
+static void choose_launching(const Program *program, uint64_t *seed, char *settings) {
     static const int gpu_grids[] = {60, 132, 500, 3000};
     int grid = draw_between(seed, 1, 6), large_grid = DRAW_FROM(seed, gpu_grids);
-    if (draw_chance(seed, 25)) grid = on_gpu ? large_grid : 19;
+    if (draw_chance(seed, 25)) grid = testing_on_gpu() ? large_grid : 19;
     if (program->grid_size)
-        set_number(variant, "grid_size", program->grid_size);
+        set_number(settings, "grid_size", program->grid_size);
     else if (draw_chance(seed, 65))
-        set_number(variant, "grid_size", grid);
+        set_number(settings, "grid_size", grid);
     int mode = draw_between(seed, 0, 3);
-    if (mode >= 2) set_word(variant, "use_cooperative", "false");
-    if (mode == 3) set_word(variant, "use_software_barrier", "false");
-    if (draw_chance(seed, 20)) set_number(variant, "num_slots", draw_between(seed, 1, 9));
-    if (draw_chance(seed, 15)) set_word(variant, "combine", "host");
-    int slices = draw_between(seed, 1, 6);
-    if (draw_chance(seed, 20))
-        set_number(variant, "size_limit",
-                   (int)(program->extents[ITEMS] + program->extents[BINS]) / slices + 3);
+    if (mode >= 2) set_word(settings, "use_cooperative", "false");
+    if (mode == 3) set_word(settings, "use_software_barrier", "false");
+    if (draw_chance(seed, 20)) set_number(settings, "num_slots", draw_between(seed, 1, 9));
+    if (draw_chance(seed, 15)) set_word(settings, "combine", "host");
 }
 
 static int newest_architecture(void) {
@@ -65,20 +61,29 @@ static int newest_architecture(void) {
     return architecture;
 }
 
-void choose_variants(const Program *program, uint64_t seed, Variant *variants) {
+static void choose_module(const Program *program, uint64_t *seed, Variant *variant) {
     static const int architectures[] = {60, 70, 75, 80, 86, 90, 100, 120};
+    int architecture = DRAW_FROM(seed, architectures), newest = newest_architecture(),
+        slices = draw_between(seed, 1, 6);
+    snprintf(variant->arch, sizeof variant->arch, "sm_%d", architecture > newest ? newest : architecture);
+    if (draw_chance(seed, 20))
+        set_number(variant->compiling, "size_limit",
+                   (int)(program->extents[ITEMS] + program->extents[BINS]) / slices + 3);
+    variant->schedule = draw_between(seed, 0, 9999);
+}
+
+/* A GPU's driver takes seconds to assemble a large kernel, so there the variants share one module. */
+void choose_variants(const Program *program, uint64_t seed, Variant *variants) {
     bool on_gpu = testing_on_gpu();
-    int newest = newest_architecture();
     Variant common = {.launches = 1};
     seed = ~seed;
-    choose_grouping(program, &seed, &common);
+    choose_grouping(program, &seed, common.compiling);
+    if (on_gpu) choose_module(program, &seed, &common);
     for (int i = 0; i < VARIANT_COUNT; i++) {
         Variant *variant = &variants[i];
         *variant = common;
-        choose_launching(program, &seed, on_gpu, variant);
-        int architecture = DRAW_FROM(&seed, architectures);
-        snprintf(variant->arch, sizeof variant->arch, "sm_%d", architecture > newest ? newest : architecture);
-        variant->schedule = draw_between(&seed, 0, 9999);
+        if (!on_gpu) choose_module(program, &seed, variant);
+        choose_launching(program, &seed, variant->launching);
         variant->misalignment = i == 0 ? 0 : (size_t)draw_between(&seed, 0, 7);
         variant->stagger = i == 2;
     }

@@ -55,16 +55,14 @@ rdsl_status fixture_try_open(Fixture *fixture, const char *source, const char *o
     *fixture = (Fixture){0};
     keep_gpu_awake();
     must(rdsl_context_create(device, &fixture->context, &failure));
-    rdsl_module *module = NULL;
     rdsl_status status;
     if (rdslc_result_output(result)) {
-        status = rdsl_module_load(fixture->context, rdslc_result_output(result), &module, error);
+        status = rdsl_module_load(fixture->context, rdslc_result_output(result), &fixture->module, error);
     } else {
         status = error->status = RDSL_INVALID_MODULE;
         snprintf(error->message, sizeof error->message, "%s", rdslc_result_report(result, 0));
     }
-    if (status == RDSL_OK) status = rdsl_kernel_create(module, NULL, NULL, &fixture->kernel, error);
-    rdsl_module_free(module);
+    if (status == RDSL_OK) status = rdsl_kernel_create(fixture->module, NULL, NULL, &fixture->kernel, error);
     rdslc_result_free(result);
     free(words);
     return status;
@@ -78,6 +76,7 @@ Fixture fixture_open(const char *source, const char *options) {
 
 void fixture_close(Fixture *fixture) {
     rdsl_kernel_free(fixture->kernel);
+    rdsl_module_free(fixture->module);
     rdsl_context_free(fixture->context);
 }
 

@@ -8,6 +8,7 @@ enum { FIXTURE_MOST_ARGS = 256 };
 
 typedef struct Fixture {
     rdsl_context *context;
+    rdsl_module *module;
     rdsl_kernel *kernel;
     rdsl_shape shapes[FIXTURE_MOST_ARGS]; /* of the last run */
     size_t misalignment;                  /* items by which each array starts after an aligned address */
