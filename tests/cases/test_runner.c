@@ -8,7 +8,7 @@
 #include "tests/support/fixture.h"
 #include "tests/support/suite.h"
 
-#define COUNT(array) (int)(sizeof(array) / sizeof *(array))
+#define LENGTH(array) (int)(sizeof(array) / sizeof *(array))
 #define PICK "kernel pick(x: [n]i32, at: i64, out y: i32) { y = x[at]; }\n"
 
 typedef struct Verdict {
@@ -89,8 +89,8 @@ END_TEST
 int main(void) {
     Suite *suite = suite_create("runner");
     TCase *test_case = add_case(suite, "runner");
-    tcase_add_loop_test(test_case, judges_an_expectation, 0, COUNT(expectations));
-    tcase_add_loop_test(test_case, judges_a_case, 0, COUNT(cases));
+    tcase_add_loop_test(test_case, judges_an_expectation, 0, LENGTH(expectations));
+    tcase_add_loop_test(test_case, judges_a_case, 0, LENGTH(cases));
     tcase_add_test(test_case, a_fixture_runs_a_kernel_on_host_memory);
     return run_suite(suite);
 }
