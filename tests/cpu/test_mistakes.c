@@ -37,7 +37,6 @@ static const Mistake deadlocks[] = {
     {{.body = "\nagain: bra again;"}, {"k.rdsl:2:"}},
     {{.body = "again: ld.volatile.global.u32 %r0, [%data]; st.shared.u32 [%smem], %r0; bar.sync 0; bra again;",
       .grid_size = 2, .block_size = 64, .shared_bytes = 4}, {"k.rdsl:1:"}},
-    {{.body = "again: add.u32 %r1, %r1, 1; nanosleep.u32 1; bra again;", .block_size = 1}, {"k.rdsl:1:"}},
 };
 
 static const Mistake findings[] = {
@@ -121,6 +120,15 @@ START_TEST(deadlock_is_reported) {
 }
 END_TEST
 
+START_TEST(a_spin_that_counts_its_rounds_is_deadlock_too) {
+#ifdef __SANITIZE_ADDRESS__
+    SKIP("it takes 2^25 rounds, too many for a sanitized build");
+#endif
+    Mistake spin = {.trial = {"again: add.u32 %r1, %r1, 1; nanosleep.u32 1; bra again;", .block_size = 1}};
+    expect(spin, 0, false, RDSL_CHECK_FAILED, "k.rdsl:1:1: deadlock");
+}
+END_TEST
+
 START_TEST(the_checker_finds_it_on_any_schedule) {
     for (uint64_t seed = 0; seed < 8; seed++) expect(findings[_i], seed, true, RDSL_CHECK_FAILED, "k.rdsl:");
 }
@@ -144,7 +152,7 @@ START_TEST(what_nothing_set_is_poison) {
                    .data = values,
                    .bytes = sizeof values};
     ck_assert_int_eq(run_on_cpu(&trial), RDSL_OK);
-    for (int i = 0; i < COUNT(values); i++) ck_assert_float_nan(values[i]);
+    for (int i = 0; i < COUNT (values); i++) ck_assert_float_nan(values[i]);
 }
 END_TEST
 
@@ -212,10 +220,11 @@ END_TEST
 int main(void) {
     Suite *suite = suite_create("CPU device: mistakes");
     TCase *tests = add_case(suite, "mistakes");
-    tcase_add_loop_test(tests, what_would_kill_a_context_is_an_error, 0, COUNT(fatal));
-    tcase_add_loop_test(tests, deadlock_is_reported, 0, COUNT(deadlocks));
-    tcase_add_loop_test(tests, the_checker_finds_it_on_any_schedule, 0, COUNT(findings));
-    tcase_add_loop_test(tests, the_checker_allows_it, 0, COUNT(harmless));
+    tcase_add_loop_test(tests, what_would_kill_a_context_is_an_error, 0, COUNT (fatal));
+    tcase_add_loop_test(tests, deadlock_is_reported, 0, COUNT (deadlocks));
+    tcase_add_test(tests, a_spin_that_counts_its_rounds_is_deadlock_too);
+    tcase_add_loop_test(tests, the_checker_finds_it_on_any_schedule, 0, COUNT (findings));
+    tcase_add_loop_test(tests, the_checker_allows_it, 0, COUNT (harmless));
     tcase_add_test(tests, what_nothing_set_is_poison);
     tcase_add_test(tests, the_seed_alone_picks_the_schedule);
     tcase_add_test(tests, progress_can_cancel_a_launch);
