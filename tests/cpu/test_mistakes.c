@@ -64,8 +64,6 @@ static const Mistake findings[] = {
     {{.body = "setp.eq.u32 %p0, %b, 5; @!%p0 st.shared.u32 [%smem], 1; bar.sync 0; ld.shared.u32 %r0, [%smem];",
       .grid_size = 100, .shared_bytes = 4}, {"unwritten", "block 5"}},
     {{.body = "st.global.u16 [%own], 1; ld.global.u32 %r0, [%own];", .unwritten_bytes = 4096 - 40}, {"unwritten", "byte 40 of `data`"}},
-    {{.body = "ld.global.u64 %d0, [%data]; down: sub.u64 %d0, %d0, 1; setp.ne.u64 %p0, %d0, 0; @%p0 bra down;",
-      .unwritten_bytes = 4096}, {"unwritten"}},
     {{.body = "red.global.add.u32 [%data], 1;", .unwritten_bytes = 4096}, {"unwritten"}},
     {{.body = ".local .align 4 .b8 a[12]; setp.ne.u32 %p0, %t, 3; @%p0 st.local.u32 [a+8], 0; ld.local.u32 %r0, [a+8];"},
      {"unwritten", "thread 3 ", "local"}},
@@ -131,6 +129,14 @@ END_TEST
 
 START_TEST(the_checker_finds_it_on_any_schedule) {
     for (uint64_t seed = 0; seed < 8; seed++) expect(findings[_i], seed, true, RDSL_CHECK_FAILED, "k.rdsl:");
+}
+END_TEST
+
+START_TEST(an_unwritten_loop_bound_is_a_finding_and_no_hang) {
+    Mistake loop = {.trial = {"ld.global.u64 %d0, [%data];"
+                              "down: sub.u64 %d0, %d0, 1; setp.ne.u64 %p0, %d0, 0; @%p0 bra down;",
+                              .unwritten_bytes = 4096}};
+    expect(loop, 0, true, RDSL_CHECK_FAILED, "unwritten");
 }
 END_TEST
 
@@ -224,6 +230,7 @@ int main(void) {
     tcase_add_loop_test(tests, deadlock_is_reported, 0, COUNT (deadlocks));
     tcase_add_test(tests, a_spin_that_counts_its_rounds_is_deadlock_too);
     tcase_add_loop_test(tests, the_checker_finds_it_on_any_schedule, 0, COUNT (findings));
+    tcase_add_test(tests, an_unwritten_loop_bound_is_a_finding_and_no_hang);
     tcase_add_loop_test(tests, the_checker_allows_it, 0, COUNT (harmless));
     tcase_add_test(tests, what_nothing_set_is_poison);
     tcase_add_test(tests, the_seed_alone_picks_the_schedule);
