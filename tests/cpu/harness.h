@@ -5,7 +5,7 @@
 #include "runtime/device.h"
 #include "tests/support/suite.h"
 
-#define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
+#define LENGTH(array) ((int)(sizeof(array) / sizeof *(array)))
 
 /* The body may use %p, %h, %r and %d with numbers below 16 (predicates, and 16, 32 and 64 bits), and
  *   %data   the address of the data          %smem   the address of shared memory

@@ -296,7 +296,7 @@ END_TEST
 
 START_TEST(conversions) {
     const char *to = all_types[_i];
-    for (int k = 0; k < COUNT (all_types); k++) {
+    for (int k = 0; k < LENGTH(all_types); k++) {
         const char *from = all_types[k];
         char suffix[16], signature[16];
         (void)snprintf(suffix, sizeof suffix, "%s.%s", to, from);
@@ -310,7 +310,7 @@ START_TEST(conversions) {
             continue;
         }
         static const char *const roundings[] = {"cvt.rni", "cvt.rzi", "cvt.rmi", "cvt.rpi"};
-        for (int r = 0; r < COUNT (roundings); r++)
+        for (int r = 0; r < LENGTH(roundings); r++)
             compare(roundings[r], suffix, signature, conversion_reference);
     }
 }
@@ -382,7 +382,7 @@ START_TEST(approximations_are_close) {
                           .block_size = 1, .data = values, .bytes = sizeof values});
     const double wanted[] = {0.75,      0.8660254, 1.1547005, 1.6817928, -0.4150375,
                              0.6816388, 0.7316889, 0.25,      4};
-    for (int i = 0; i < COUNT (wanted); i++) ck_assert_double_eq_tol(values[i], wanted[i], 2e-6);
+    for (int i = 0; i < LENGTH(wanted); i++) ck_assert_double_eq_tol(values[i], wanted[i], 2e-6);
     ck_assert_float_eq(values[9], 0);
 }
 END_TEST
@@ -422,7 +422,7 @@ int main(void) {
     tcase_add_loop_test(tests, integer_arithmetic, 0, 4);
     tcase_add_loop_test(tests, bit_operations, 0, 2);
     tcase_add_loop_test(tests, float_arithmetic, 0, 2);
-    tcase_add_loop_test(tests, conversions, 0, COUNT (all_types));
+    tcase_add_loop_test(tests, conversions, 0, LENGTH(all_types));
     tcase_add_test(tests, every_f16_widens);
     tcase_add_loop_test(tests, halves_round_to_nearest_even, 0, 3);
     tcase_add_test(tests, approximations_are_close);

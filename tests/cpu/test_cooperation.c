@@ -236,9 +236,9 @@ int main(void) {
     Suite *suite = suite_create("PTX threads");
     TCase *tests = add_case(suite, "correct programs");
     tcase_add_loop_test(tests, narrow_and_vector_accesses, 0, 2);
-    tcase_add_loop_test(tests, atomics_give_the_old_value_and_store_the_new, 0, COUNT (atomics));
+    tcase_add_loop_test(tests, atomics_give_the_old_value_and_store_the_new, 0, LENGTH(atomics));
     tcase_add_loop_test(tests, shuffles_keep_to_their_teams, 0, 4);
-    tcase_add_loop_test(tests, votes_and_reductions_of_two_teams, 0, COUNT (team_cases));
+    tcase_add_loop_test(tests, votes_and_reductions_of_two_teams, 0, LENGTH(team_cases));
     tcase_add_loop_test(tests, lanes_that_part_meet_at_a_shuffle, 0, 2);
     tcase_add_test(tests, a_value_lasts_round_a_loop);
     tcase_add_loop_test(tests, barriers_do_not_wait_for_threads_that_left, 0, SCHEDULES);

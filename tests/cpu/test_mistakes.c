@@ -158,7 +158,7 @@ START_TEST(what_nothing_set_is_poison) {
                    .data = values,
                    .bytes = sizeof values};
     ck_assert_int_eq(run_on_cpu(&trial), RDSL_OK);
-    for (int i = 0; i < COUNT (values); i++) ck_assert_float_nan(values[i]);
+    for (int i = 0; i < LENGTH(values); i++) ck_assert_float_nan(values[i]);
 }
 END_TEST
 
@@ -226,12 +226,12 @@ END_TEST
 int main(void) {
     Suite *suite = suite_create("CPU device: mistakes");
     TCase *tests = add_case(suite, "mistakes");
-    tcase_add_loop_test(tests, what_would_kill_a_context_is_an_error, 0, COUNT (fatal));
-    tcase_add_loop_test(tests, deadlock_is_reported, 0, COUNT (deadlocks));
+    tcase_add_loop_test(tests, what_would_kill_a_context_is_an_error, 0, LENGTH(fatal));
+    tcase_add_loop_test(tests, deadlock_is_reported, 0, LENGTH(deadlocks));
     tcase_add_test(tests, a_spin_that_counts_its_rounds_is_deadlock_too);
-    tcase_add_loop_test(tests, the_checker_finds_it_on_any_schedule, 0, COUNT (findings));
+    tcase_add_loop_test(tests, the_checker_finds_it_on_any_schedule, 0, LENGTH(findings));
     tcase_add_test(tests, an_unwritten_loop_bound_is_a_finding_and_no_hang);
-    tcase_add_loop_test(tests, the_checker_allows_it, 0, COUNT (harmless));
+    tcase_add_loop_test(tests, the_checker_allows_it, 0, LENGTH(harmless));
     tcase_add_test(tests, what_nothing_set_is_poison);
     tcase_add_test(tests, the_seed_alone_picks_the_schedule);
     tcase_add_test(tests, progress_can_cancel_a_launch);

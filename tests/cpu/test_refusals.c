@@ -106,8 +106,8 @@ END_TEST
 int main(void) {
     Suite *suite = suite_create("CPU device: refusals");
     TCase *tests = add_case(suite, "loading");
-    tcase_add_loop_test(tests, a_statement_is_refused, 0, COUNT (statements));
-    tcase_add_loop_test(tests, an_instruction_needs_its_target_and_version, 0, COUNT (gates));
+    tcase_add_loop_test(tests, a_statement_is_refused, 0, LENGTH(statements));
+    tcase_add_loop_test(tests, an_instruction_needs_its_target_and_version, 0, LENGTH(gates));
     tcase_add_test(tests, a_module_cut_short_is_refused);
     return run_suite(suite);
 }
