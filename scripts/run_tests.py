@@ -58,7 +58,7 @@ def under_sanitizer(job: Job, tool: str) -> Job:
     # Tests provoke refusals from the driver on purpose, and some never start CUDA.
     flags = ["--error-exitcode=1", "--report-api-errors=no", "--require-cuda-init=no"]
     command = ["compute-sanitizer", f"--tool={tool}", *flags, *job.command]
-    return Job(f"{job.name} [{tool}]", command, job.environment)
+    return Job(f"{job.name} [{tool}]", command, {**job.environment, "RDSL_COMPUTE_SANITIZER": tool})
 
 
 def find_jobs(options: argparse.Namespace) -> list[Job]:

@@ -74,6 +74,22 @@ Fixture fixture_open(const char *source, const char *options) {
     return fixture;
 }
 
+char *fixture_compile(const char *source, const char *options) {
+    const char *device;
+    char *words = strdup(options ? options : "");
+    rdslc_result *result = compile_with(source, words, &device);
+    free(words);
+    if (!rdslc_result_output(result)) ck_abort_msg("%s", rdslc_result_report(result, 0));
+    char *text = strdup(rdslc_result_output(result));
+    rdslc_result_free(result);
+    return text;
+}
+
+void fixture_configure(Fixture *fixture, const char *settings) {
+    rdsl_kernel_free(fixture->kernel);
+    must(rdsl_kernel_create(fixture->module, NULL, settings, &fixture->kernel, &failure));
+}
+
 void fixture_close(Fixture *fixture) {
     rdsl_kernel_free(fixture->kernel);
     rdsl_module_free(fixture->module);

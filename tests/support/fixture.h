@@ -24,6 +24,12 @@ void fixture_close(Fixture *fixture);
  * to be closed either way. */
 rdsl_status fixture_try_open(Fixture *fixture, const char *source, const char *options, rdsl_error *error);
 
+/* The module's text alone, which the caller frees. */
+char *fixture_compile(const char *source, const char *options);
+
+/* Replaces the kernel by one with these launching settings, as in "grid_size=3,combine=host". */
+void fixture_configure(Fixture *fixture, const char *settings);
+
 /* Runs the kernel on host memory, with one pointer for each parameter. `size_values` has one for each of the
  * signature's sizes, in its order. Gives the launch's or the wait's status; `error` may be NULL. */
 rdsl_status fixture_try(Fixture *fixture, const int64_t *size_values, void *const *data, rdsl_error *error);
