@@ -80,13 +80,13 @@ static bool is_met(const Directive *directive, const CommandOutcome *outcome, co
 
 /* A run, and the directives up to the next. */
 typedef struct CaseRun {
-    const char *path;
+    const char *path, *program; /* the source, and what is run: the same, or its module */
     const Directive *first, *end;
 } CaseRun;
 
 static char *run_once(CaseRun run, const char *device, const char *mode) {
     CommandOutcome outcome =
-        run_rdslc("run %s --json --device %s %s %s", run.path, device, mode, run.first->text);
+        run_rdslc("run %s --json --device %s %s %s", run.program, device, mode, run.first->text);
     char *failure = NULL;
     for (const Directive *directive = run.first + 1; directive < run.end && !failure; directive++)
         if (!is_diagnostic(directive) && !is_met(directive, &outcome, run.path))
@@ -107,12 +107,12 @@ static char *run_every_way(CaseRun run) {
     char *failure = NULL;
     for (size_t i = 0; i < sizeof modes / sizeof *modes && !failure && !expects_finding; i++)
         failure = run_once(run, test_device(), modes[i]);
-    if (!failure && (expects_finding || !testing_on_gpu()))
+    if (!failure && run.program == run.path && (expects_finding || !testing_on_gpu()))
         failure = run_once(run, "cpu", "--seed 3 --check");
     return failure;
 }
 
-static char *make_runs(const CaseFile *file) {
+static char *make_runs(const CaseFile *file, const char *program) {
     char *failure = NULL;
     for (size_t at = 0, next; at < file->count && !failure; at = next) {
         const Directive *first = &file->directives[at];
@@ -121,7 +121,7 @@ static char *make_runs(const CaseFile *file) {
         if (first->kind != DIRECTIVE_RUN)
             return describe("%s:%u: no run comes before this", file->path, first->line);
         while (next < file->count && file->directives[next].kind != DIRECTIVE_RUN) next++;
-        failure = run_every_way((CaseRun){file->path, first, file->directives + next});
+        failure = run_every_way((CaseRun){file->path, program, first, file->directives + next});
     }
     return failure;
 }
@@ -130,8 +130,15 @@ char *case_failure(const char *path) {
     CaseFile file = case_file_read(path);
     rdslc_result *result = compile_case(&file, NULL);
     char *failure = compare_diagnostics(&file, result);
-    if (!failure) failure = make_runs(&file);
+    if (!failure) failure = make_runs(&file, file.path);
     rdslc_result_free(result);
+    case_file_free(&file);
+    return failure;
+}
+
+char *module_failure(const char *path, const char *module) {
+    CaseFile file = case_file_read(path);
+    char *failure = make_runs(&file, module);
     case_file_free(&file);
     return failure;
 }

@@ -5,6 +5,9 @@
 /* Compiles the file and makes its runs. */
 char *case_failure(const char *path);
 
+/* Makes the file's runs with a module that was compiled from it earlier. */
+char *module_failure(const char *path, const char *module);
+
 /* Has ptxas assemble the file for one architecture, unless the file expects errors. */
 char *assembly_failure(const char *path, const char *architecture);
 

@@ -68,7 +68,8 @@ bool is_at_full_scale(const char *test) {
 }
 
 Fixture open_kernel(const char *source, const char *options, int seed) {
-    current_options = testing_on_gpu() ? options : text("%s --device=cpu,seed=%d", options, seed);
+    const char *checker = seed % 7 == 6 ? ",check=true --check" : "";
+    current_options = testing_on_gpu() ? options : text("%s --device=cpu,seed=%d%s", options, seed, checker);
     current_settings = current_sizes = "";
     return fixture_open(source, current_options);
 }

@@ -27,7 +27,7 @@ int rows_to_try(int on_cpu, int on_gpu);
 /* Whether long runs are affordable: on a GPU, unless compute-sanitizer watches it. If not, says so. */
 bool is_at_full_scale(const char *test);
 
-/* As fixture_open. The seed picks the CPU device's schedule. */
+/* As fixture_open. The seed picks the CPU device's schedule, and one in seven also has it look for races. */
 Fixture open_kernel(const char *source, const char *options, int seed);
 
 typedef enum BarrierMode { COOPERATIVE, SOFTWARE, LAUNCHES, MODE_COUNT } BarrierMode;
