@@ -190,7 +190,7 @@ static const struct {
     {32, 1, "--arch=sm_60"},
     {7, 4, "tiles_per_block=3 block_algorithm=tree"},
     {100, 6, "vector_length=3 block_algorithm=raking load_values_method=warp_transpose"},
-    {65, 5, "load_values_method=transpose size_limit=999"},
+    {65, 5, "load_values_method=transpose size_limit=30001"},
     {1023, 2, "load_values_method=direct load_modifier=cs"},
     {1024, 16, "vector_length=8 bounds_checks=false"},
     {48, 64, "vector_length=64 load_values_method=vectorize load_modifier=nc"},
