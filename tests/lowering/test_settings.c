@@ -8,14 +8,17 @@
 
 typedef enum Form { FLAT, FLAT_ORDERED, SEGMENTS, RUNS, THREADS, FORM_COUNT } Form;
 
+static const char by_threads[] =
+    "var own = Pair(1, 0); forall i in 0..n { own = join(own, pair_of(x[i])); }"
+    "let part = block_reduce(join, own); if thread_idx() == 0 { atomic_accumulate(all, part); }";
+
 /* Each leaves the join of all of x in `all`. The keys change at every tenth item. */
 static const char *const bodies[FORM_COUNT] = {
     [FLAT] = "forall i in 0..n { all <- pair_of(x[i]); }",
     [FLAT_ORDERED] = "forall i in 0..n { all <- pair_of(x[i]); }",
     [SEGMENTS] = "forall s in 0..3 { forall i in n * s / 3..n * (s + 1) / 3 { all <- pair_of(x[i]); } }",
     [RUNS] = "forall r, first, end in runs(key) { forall i in first..end { all <- pair_of(x[i]); } }",
-    [THREADS] = "var own = Pair(1, 0); forall i in 0..n { own = join(own, pair_of(x[i])); }"
-                "let part = block_reduce(join, own); if thread_idx() == 0 { atomic_accumulate(all, part); }",
+    [THREADS] = by_threads,
 };
 
 static const Join *join_of(Form form) {

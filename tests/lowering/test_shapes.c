@@ -20,10 +20,24 @@ static const struct {
                      "s / 6, i, s / 3 % 2, s % 3"},
 };
 
+typedef struct KeyType {
+    const char *declaration;
+    int size;
+} KeyType;
+
+static const KeyType key_types[] = {{"type Key = i32;", 4},
+                                    {"type Key = u8;", 1},
+                                    {"type Key = f16;", 2},
+                                    {"type Key = f64;", 8},
+                                    {"struct Key { a: u8, b: i8, c: u8 }", 3},
+                                    {"struct Key { a: f32, b: u32, c: i32 }", 12},
+                                    {"struct Key { a: i64, b: f64, c: u64 }", 24}};
+
 typedef struct Batch {
     Shape shape;
     int64_t m, n, items;
-    int32_t *begin, *end, *key;
+    int32_t *begin, *end;
+    char *key;
     uint32_t *x;
 } Batch;
 
@@ -147,7 +161,7 @@ static const char *with_index(const char *body, const char *index) {
 
 static const char *source_of(Shape shape, const Body *body, const Join *join, bool has_rounds) {
     return text(
-        "%skernel shaped(x: [%s]u32, begin: [m]i32, end: [m]i32, key: [items]i32, rounds: i64,\n"
+        "%skernel shaped(x: [%s]u32, begin: [m]i32, end: [m]i32, key: [items]Key, rounds: i64,\n"
         "    unused: [n]u8, inout z: [%s]u32, inout y: [m]Pair, inout numbers: [m]i64, out last: u32) {\n"
         "var salt: u32 = 1;\n"
         "%s\n"
@@ -183,7 +197,7 @@ static void draw_ranges(uint64_t *state, Batch *batch, int shortest, int longest
     }
 }
 
-static Batch draw_batch(uint64_t *state, Shape shape, bool may_overlap) {
+static Batch draw_batch(uint64_t *state, Shape shape, int key_size, bool may_overlap) {
     int spread = draw_between(state, 0, COUNT_OF(spreads) - 1);
     int shortest = spreads[spread].shortest, longest = spreads[spread].longest;
     Batch batch = {.shape = shape, .m = draw_between(state, spread ? 1 : 0, spreads[spread].most_ranges)};
@@ -198,13 +212,15 @@ static Batch draw_batch(uint64_t *state, Shape shape, bool may_overlap) {
         for (int64_t s = 0; s < batch.m; s++) batch.end[s] = (int32_t)batch.n;
     }
     batch.x = random_words(state, batch.items);
-    batch.key = NEW_ITEMS(int32_t, batch.items);
+    batch.key = NEW_ITEMS(char, batch.items *key_size);
+    int byte = draw_between(state, 0, key_size - 1);
     for (int32_t s = 0; shape == RUNS && s < batch.m; s++)
-        for (int32_t i = batch.begin[s]; i < batch.end[s]; i++) batch.key[i] = s % 3;
+        for (int32_t i = batch.begin[s]; i < batch.end[s]; i++)
+            batch.key[i * key_size + byte] = (char)(s % 3);
     return batch;
 }
 
-static const char *draw_options(uint64_t *state) {
+static const char *draw_options(uint64_t *state, Shape shape) {
     static const char *const methods[] = {"direct", "vectorize", "transpose", "warp_transpose"};
     static const char *const algorithms[] = {"warp_shuffle", "raking", "tree"};
     static const int block_sizes[] = {1, 3, 24, 32, 33, 64, 100, 128, 500, 1024};
@@ -215,7 +231,7 @@ static const char *draw_options(uint64_t *state) {
         text("load_keys_method=%s", DRAW_FROM(state, methods)),
         text("load_values_method=%s", DRAW_FROM(state, methods)),
         text("block_algorithm=%s", DRAW_FROM(state, algorithms)),
-        text("size_limit=%d", draw_between(state, 1000, 9000)),
+        text("size_limit=%d", draw_between(state, 20, 200) * (shape == RUNS ? 47 : 1)),
         "scan_algorithm=reduce_then_scan",
         "bounds_checks=false",
         "--arch=sm_60",
@@ -264,13 +280,15 @@ START_TEST(agrees_with_plain_loops) {
     Shape shape = (Shape)(_i % SHAPE_COUNT);
     const Body *body = &bodies[_i % COUNT_OF(bodies)];
     const Join *join = &DRAW_FROM(&state, joins);
+    const KeyType *key = &key_types[_i % COUNT_OF(key_types)];
     int64_t rounds = draw_between(&state, 1, 2);
-    Fixture fixture = open_kernel(source_of(shape, body, join, rounds > 1), draw_options(&state), _i);
+    const char *source = text("%s\n%s", key->declaration, source_of(shape, body, join, rounds > 1));
+    Fixture fixture = open_kernel(source, draw_options(&state, shape), _i);
     for (int trial = 0; trial < rows_to_try(2, 24); trial++) {
         if (trial % 2 == 0)
             launch_with(&fixture, draw_between(&state, 0, MODE_COUNT - 1), DRAW_FROM(&state, grids), "");
         fixture.misalignment = (size_t)draw_between(&state, 0, 3);
-        Batch batch = draw_batch(&state, shape, !body->stores_items);
+        Batch batch = draw_batch(&state, shape, key->size, !body->stores_items);
         Results expected = run_plainly(&batch, body, join, rounds);
         Results got = run_on_device(&fixture, &batch, rounds);
         EXPECT_ITEMS(got.y, expected.y, batch.m);
@@ -284,7 +302,7 @@ END_TEST
 
 int main(int argc, char **argv) {
     int first = argc == 3 ? (int)strtol(argv[1], NULL, 10) : 0;
-    int count = argc == 3 ? (int)strtol(argv[2], NULL, 10) : rows_to_try(90, 8);
+    int count = argc == 3 ? (int)strtol(argv[2], NULL, 10) : rows_to_try(90, 6);
     Suite *suite = suite_create("shapes");
     tcase_add_loop_test(add_trials(suite, "random"), agrees_with_plain_loops, first, first + count);
     return run_suite(suite);
