@@ -45,6 +45,7 @@ bundle: all python test-programs
 	find $(BUILD)/bundle -type f \( -perm -u+x -o -name 'lib*' \) -exec strip --strip-debug {} +
 
 fuzz:
+	@scripts/install-packages fuzz
 	@$(MAKE) $(SUBMAKE_FLAGS) BUILD=$(BUILD)/fuzz CC=clang WERROR= \
 		CFLAGS='$(SANITIZE) -fsanitize=fuzzer-no-link,address,undefined' fuzzers
 	scripts/run-fuzzers $(BUILD)/fuzz $(FUZZ_SECONDS) $(or $(ONLY),$(notdir $(FUZZERS:$(BUILD)/tests/fuzz/fuzz_%=%)))

@@ -50,20 +50,12 @@ static bool find_ptxas(void) {
 
 /* On a GPU the driver assembles the cases, and under a sanitizer ptxas would only see the same text again. */
 static bool wants_ptxas(void) {
-#ifdef __SANITIZE_ADDRESS__
-    return false;
-#else
-    return !testing_on_gpu();
-#endif
+    return !testing_on_gpu() && !testing_under_asan();
 }
 
 static bool is_chosen(size_t index) {
-    const char *wanted = getenv("RDSL_CASE"), *shard = getenv("RDSL_SHARD");
-    if (wanted && !strstr(files.gl_pathv[index], wanted)) return false;
-    if (!shard) return true;
-    char *slash;
-    size_t own = strtoul(shard, &slash, 10);
-    return index % strtoul(slash + 1, NULL, 10) == own;
+    const char *wanted = getenv("RDSL_CASE");
+    return (!wanted || strstr(files.gl_pathv[index], wanted)) && in_own_shard(index);
 }
 
 int main(void) {

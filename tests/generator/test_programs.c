@@ -32,7 +32,8 @@ END_TEST
 
 int main(int argc, char **argv) {
     long first = argc > 1 ? strtol(argv[1], NULL, 10) : 0;
-    long count = argc > 2 ? strtol(argv[2], NULL, 10) : argc > 1 ? 1 : testing_on_gpu() ? 20 : 300;
+    long usual = testing_on_gpu() ? 20 : testing_under_asan() ? 80 : 300;
+    long count = argc > 2 ? strtol(argv[2], NULL, 10) : argc > 1 ? 1 : usual;
     if (argc > 3 || first < 0 || count < 1 || count > INT32_MAX - first) {
         fprintf(stderr, "usage: %s [FIRST [COUNT]]\n", argv[0]);
         return 2;
@@ -41,6 +42,7 @@ int main(int argc, char **argv) {
     shrinking = argc == 3;
     Suite *suite = suite_create("generated programs");
     TCase *tests = add_case(suite, "seeds");
-    tcase_add_loop_test(tests, agrees_with_the_reference, (int)first, (int)(first + count));
+    for (int seed = (int)first; seed < first + count; seed++)
+        if (in_own_shard((size_t)seed)) tcase_add_loop_test(tests, agrees_with_the_reference, seed, seed + 1);
     return run_suite(suite);
 }

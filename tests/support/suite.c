@@ -40,6 +40,22 @@ bool testing_on_gpu(void) {
     return strncmp(test_device(), "cuda", strlen("cuda")) == 0;
 }
 
+bool testing_under_asan(void) {
+#ifdef __SANITIZE_ADDRESS__
+    return true;
+#else
+    return false;
+#endif
+}
+
+bool in_own_shard(size_t index) {
+    const char *shard = getenv("RDSL_SHARD");
+    if (!shard) return true;
+    char *slash;
+    size_t own = strtoul(shard, &slash, 10);
+    return index % strtoul(slash + 1, NULL, 10) == own;
+}
+
 void report_skip(const char *test, const char *reason) {
     printf("SKIPPED %s: %s\n", test, reason);
     fflush(stdout);

@@ -14,6 +14,10 @@ TCase *add_case(Suite *suite, const char *name);
 /* The device under test: RDSL_DEVICE, or "cpu". */
 const char *test_device(void);
 bool testing_on_gpu(void);
+bool testing_under_asan(void);
+
+/* With RDSL_SHARD=K/N, a long suite shares its work with other processes by taking every Nth item. */
+bool in_own_shard(size_t index);
 
 /* Leaves the current test, which is counted as skipped. */
 #define SKIP(reason)                                                                                         \
