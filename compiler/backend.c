@@ -15,6 +15,10 @@ static void coalesce(Program *program, Kernel *kernel) {
     coalesce_moves(program, &kernel->body);
 }
 
+static void cheapen(Program *program, Kernel *kernel) {
+    reduce_strength(program, &kernel->body);
+}
+
 /* Checks look for invariants that have been hoisted, and make linear indices that hold new ones. */
 static void add_bounds_checks(Program *program, Kernel *kernel) {
     hoist_invariants(program, &kernel->body);
@@ -34,6 +38,7 @@ static const struct {
     {"prune", simplify},
     {"iterations", mark_iterations},
     {"lower", lower_kernel},
+    {"strength", cheapen},
     {"dce", simplify},
     {"coalesce", coalesce},
 };

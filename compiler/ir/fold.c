@@ -146,9 +146,10 @@ static Value fold_constants(Op op, Scalar type, Scalar memory_type, const Value 
     }
 }
 
-/* Whether `x op value` is x for every integer or bool x. */
+/* Whether `x op value` is x for every x. */
 static bool is_neutral(Op op, Value value) {
-    if (!is_constant(value) || is_float(value.type)) return false;
+    if (!is_constant(value)) return false;
+    if (is_float(value.type)) return op == OP_ADD && same_value(value, real(value.type, -0.0));
     switch (op) {
     case OP_ADD:
     case OP_SUB:

@@ -68,6 +68,11 @@ Value build_power_of_two(Builder *b, Value x, uint32_t most);
 Stmt *begin_rolled_loop(Builder *b);
 Value begin_count(Builder *b, Value begin, Value end);
 
+/* Lets the assembler unroll the LOOP or COUNT that was built last. */
+static inline void allow_unrolling(Builder *b) {
+    b->block->last->is_rolled = false;
+}
+
 static inline bool is_true(Value value) {
     return same_value(value, boolean(true));
 }

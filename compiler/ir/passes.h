@@ -13,6 +13,10 @@ void check_bounds(Program *program, const Kernel *kernel, Block *block);
 /* Drops branches that cannot run, and results that no effect depends on. */
 void eliminate_dead_code(Program *program, Block *block);
 
+/* For lowered code. */
+void propagate_constants(Program *program, Block *block);
+void reduce_strength(Program *program, Block *block);
+
 /* After this, any instruction may set a variable. */
 void coalesce_moves(Program *program, Block *block);
 

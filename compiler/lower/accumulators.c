@@ -33,7 +33,9 @@ Place cell_place(Lowering *l, Storage *array, Value index) {
 static Value slot_count(Lowering *l, const Storage *storage) {
     Builder *b = l->b;
     Value wanted = plan_input(l->program, "@num_slots", I64);
-    return storage->accumulator->is_fetched ? i64(1) : SELECT(EQ(wanted, 0), i64(DEFAULT_SLOTS), wanted);
+    Value usual = i64(
+        storage->reducer->kind == REDUCER_EXACT_SUM ? 1 : DEFAULT_SLOTS); /* its slots are slow to empty */
+    return storage->accumulator->is_fetched ? i64(1) : SELECT(EQ(wanted, 0), usual, wanted);
 }
 
 static Place slot_place(Lowering *l, Storage *storage, Value slot) {
@@ -105,8 +107,8 @@ uint32_t feeds_per_iteration(Block body, const Storage *storage) {
         uint64_t trips = is_counted ? stmt->operands.at[1].bits - stmt->operands.at[0].bits
                          : repeats  ? SMALL + 1
                                     : 1;
-        count +=
-            inner * (trips > SMALL ? SMALL + 1 : trips) + (stmt->op == OP_FEED && stmt->storage == storage);
+        count += inner * (trips > SMALL ? SMALL + 1 : trips) +
+                 ((stmt->op == OP_FEED || stmt->op == OP_ACCUMULATE) && stmt->storage == storage);
         if (count > SMALL) return UINT32_MAX;
     }
     return (uint32_t)count;
@@ -142,15 +144,14 @@ static void feed(Lowering *l, const Stmt *stmt, Accumulator *accumulator, Value 
     Builder *b = l->b;
     Storage *storage = stmt->storage;
     if (stmt->op == OP_FEED && storage->rank == 0) {
-        if (accumulator->front)
-            feed_exact_front(l, accumulator->front, operand.at[0]);
-        else
-            feed_state(l, accumulator->target, operand);
+        feed_state(l, accumulator->target, operand);
         return;
     }
     State fed = state_of(l, monoid_of(l, storage->reducer), operand);
     if (stmt->results.count)
         fetch(l, stmt, accumulator, index, fed);
+    else if (accumulator->front)
+        feed_exact_front(l, accumulator->front, operand.at[0]);
     else if (accumulator->bins)
         feed_bins(l, accumulator->bins, index, fed);
     else

@@ -19,7 +19,7 @@ static Value chunk_count(Builder *b, Value length) {
 
 static States fold_chunk(Lowering *l, Inner *inner, Work work, Value chunk) {
     return fold_range(l, inner, chunk_of(l->b, work, chunk, chunk_shift(l->b, work.length)),
-                      (Team){u32(0), u32(1)});
+                      (Team){TEAM_ACROSS, u32(0), u32(1)});
 }
 
 /* The record of a lane's piece k is the k-th after this, at `piece_stride`. */

@@ -22,16 +22,31 @@ static Value choose_width(Lowering *l, const Inner *inner, Value length, Value w
     return width;
 }
 
+/* The passes come one after another, so each lane asks for the start of its range before the first. */
+static void prefetch_range(Lowering *l, const Inner *inner, Work work) {
+    Builder *b = l->b;
+    EACH (Stream, stream, inner->streams->all) {
+        if (stream->is_store || !has_unit_stride(&stream->index)) continue;
+        uint32_t size = stream->storage->element->size;
+        Place first = stream_place(l, stream, work.begin);
+        prefetch(b, first);
+        if (KNOB("PASSPF", 1) > 1)
+            prefetch(b, indexed_place(b, first, MIN(SUB(work.length, 1), 128 / size), size));
+    }
+}
+
 /* Each pass, the teams take the ranges of as many neighbouring lanes. */
 static void run_passes(Lowering *l, Inner *inner, Work work, Value width) {
     Builder *b = l->b;
     Warp warp = team_warp(l);
     Value lane = lane_idx(b), shift = count_ones(b, SUB(width, 1)), teams = SHR(warp.count, shift);
     Value waiting = VARIABLE(ballot(b, warp, GT(work.length, 0)));
+    if (KNOB("PASSPF", 1))
+        WHEN (AND(GT(width, 1), GT(work.length, 0))) prefetch_range(l, inner, work);
     LOOP (passes) {
         Value first = AND(lowest_one(b, waiting), NOT(SUB(teams, 1))), own_team = SUB(lane, first);
         Work taken = work_of_lane(l, work, ADD(first, SHR(lane, shift)));
-        States partials = fold_range(l, inner, taken, (Team){AND(lane, SUB(width, 1)), width});
+        States partials = fold_range(l, inner, taken, (Team){TEAM_VARYING, AND(lane, SUB(width, 1)), width});
         States own = shuffle_states(l, warp, "idx", partials, AND(SHL(own_team, shift), warp.most - 1));
         WHEN (AND(LT(own_team, teams), GT(work.length, 0))) feed_targets(l, inner, own);
         SET(waiting, AND(waiting, SHL(u32(-1), ADD(first, teams))));
@@ -39,10 +54,21 @@ static void run_passes(Lowering *l, Inner *inner, Work work, Value width) {
     }
 }
 
+/* If nearly all ranges are tiny, their owners fold those with no shuffles at all. */
 static void run_short(Lowering *l, Inner *inner, Work work) {
     Builder *b = l->b;
     Warp warp = team_warp(l);
     Value length = VARIABLE(SELECT(LE(work.length, short_length(l, inner)), AS(I32, work.length), i32(0)));
+    Value is_tiny = AND(GT(length, 0), LE(length, inner->few_items));
+    WHEN (GT(MUL(count_ones(b, ballot(b, warp, is_tiny)), 4),
+             MUL(count_ones(b, ballot(b, warp, GT(length, 0))), 3))) {
+        WHEN (is_tiny) {
+            feed_targets(l, inner,
+                         fold_range(l, inner, (Work){work.begin, length, work.captures},
+                                    (Team){TEAM_OF_ONE, u32(0), u32(1)}));
+            SET(length, i32(0));
+        }
+    }
     LOOP (rounds) {
         Value waiting = ballot(b, warp, GT(length, 0));
         build_break_if(b, EQ(waiting, 0), rounds);
@@ -94,7 +120,7 @@ static Range range_of_chunk(Lowering *l, Work work, Chunks chunks, Value chunk) 
 static States fold_chunk(Lowering *l, Inner *inner, const Range *range, Value chunk) {
     Builder *b = l->b;
     Work part = chunk_of(b, range->work, SUB(chunk, range->first), chunk_shift(b, range->work.length));
-    return fold_range(l, inner, part, (Team){lane_idx(b), team_warp(l).count});
+    return fold_range(l, inner, part, (Team){TEAM_WARP, lane_idx(b), team_warp(l).count});
 }
 
 static Place partials_place(Place job, Work work) {

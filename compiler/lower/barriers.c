@@ -194,8 +194,13 @@ static void place_at(Placer *p, Block *block, Stmt *stmt, Flow *flow, Sequel seq
 static void place_before_tail(Placer *p, Block *block, Stmt *tail, Flow *flow) {
     Effects effects = {0};
     for (Stmt *stmt = tail; stmt; stmt = stmt->next) add_effects_of(p->unit, &effects, stmt);
-    if (!flow->is_alone && (effects_conflict(flow->pending, effects) || effects_conflict(effects, effects)))
-        add_barrier(p, block, OP_FINISH, flow);
+    if (flow->is_alone || !(effects_conflict(flow->pending, effects) || effects_conflict(effects, effects)))
+        return;
+    Effects others = {0};
+    EACH (Effect, effect, flow->pending)
+        if (!effect->loop) PUSH(p->unit, others, *effect);
+    add_barrier(p, block, OP_FINISH, flow);
+    block->last->settlement->needs_only_partials = !effects_conflict(others, effects);
 }
 
 static void place_in_block(Placer *p, Block *block, Flow *flow, Sequel sequel) {

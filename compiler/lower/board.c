@@ -164,22 +164,22 @@ void run_job(Lowering *l, const Board *board, Value job, uint32_t kind, Value ta
 
 /* ---- Helping ---- */
 
-/* The first warp looks at as many offers as it has lanes, and moves `offer` to an open one, or past them all.
- */
-static Value look_for_offer(Lowering *l, const Board *board, Value offer) {
+/* The first warp looks at as many offers as it has lanes, and moves `offer` to an open one. It looks at
+ * random, or the helpers would all end up in one crowd behind the same offer. */
+static Value look_for_offer(Lowering *l, const Board *board, Value offer, Value seed) {
     Builder *b = l->b;
     Warp warp = team_warp(l);
     Value posters = MIN(read_ordered(b, word_place(l, board, POSTERS), U32, ORDER_RELAXED), MAX_POSTERS);
-    Value candidate = REM(ADD(offer, lane_idx(b)), MAX(posters, 1));
+    SET(seed, ADD(MUL(seed, 1664525), 1013904223));
+    Value candidate = REM(ADD(SHR(seed, 8), lane_idx(b)), MAX(posters, 1));
     Value open = ballot(
         b, warp, GT(upper_half(b, read_ordered(b, offer_place(l, board, candidate), I64, ORDER_RELAXED)), 0));
-    Value first_open = value_in_lane(b, warp, candidate, AND(lowest_one(b, open), warp.most - 1));
-    SET(offer, SELECT(NE(open, 0), first_open, ADD(offer, warp.most)));
+    SET(offer, value_in_lane(b, warp, candidate, AND(lowest_one(b, open), warp.most - 1)));
     return NE(open, 0);
 }
 
 /* Gives the offer's word as it was when a task was taken from it, or 0 when all shares are finished. */
-static Value claim_task(Lowering *l, const Board *board, Value offer, Value may_be_open) {
+static Value claim_task(Lowering *l, const Board *board, Value offer, Value may_be_open, Value seed) {
     Builder *b = l->b;
     Warp warp = team_warp(l);
     Value claim = VARIABLE(i64(0));
@@ -193,7 +193,7 @@ static Value claim_task(Lowering *l, const Board *board, Value offer, Value may_
         Value finished = upper_half(b, read_ordered(b, word_place(l, board, CLAIMS), I64, ORDER_RELAXED));
         SET(claim, i64(0));
         build_break_if(b, any_in_warp(b, warp, EQ(AS(U32, finished), board->shares)), search);
-        SET(may_be_open, look_for_offer(l, board, offer));
+        SET(may_be_open, look_for_offer(l, board, offer, seed));
         WHEN (NOT(may_be_open)) sleep_briefly(b);
     }
     return claim;
@@ -213,12 +213,13 @@ static void leave(Lowering *l, const Board *board) {
 void serve_jobs(Lowering *l, const Board *board) {
     Builder *b = l->b;
     WHEN (board->is_needed) {
-        Value offer = VARIABLE(MUL(block_idx(b), 7)), may_be_open = VARIABLE(boolean(false));
+        Value seed = VARIABLE(MUL(block_idx(b), 0x9e3779b1)), offer = VARIABLE(u32(0)),
+              may_be_open = VARIABLE(boolean(false));
         Place mailbox = mailbox_place(l, 8);
         sync_block(b);
         LOOP (tasks) {
             WHEN (LT(thread_idx(b), team_warp(l).most)) {
-                Value claim = claim_task(l, board, offer, may_be_open);
+                Value claim = claim_task(l, board, offer, may_be_open, seed);
                 WHEN (is_first_thread(l)) write_memory(b, mailbox, claim);
             }
             sync_block(b);

@@ -27,7 +27,8 @@ static void bind_reduction(Lowering *l, const Stmt *stmt, State state) {
 void lower_collective(Lowering *l, const Stmt *stmt) {
     Builder *b = l->b;
     if (stmt->room && stmt->room->is_dynamic) require_room(l, stmt);
-    State state = new_state(l, monoid_of(l, stmt->storage ? stmt->storage->reducer : stmt->reducer));
+    State state = new_state(l, stmt->op == OP_GRID_REDUCE ? monoid_of(l, stmt->reducer)
+                                                          : tree_monoid(l, stmt->reducer));
     States states = one_state(l, state);
     feed_state(l, state, lowered_operands(l, stmt, stmt->op == OP_GRID_REDUCE));
     if (stmt->op == OP_WARP_REDUCE) {

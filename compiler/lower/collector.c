@@ -2,7 +2,7 @@
 
 #include "compiler/ir/range.h"
 #include "compiler/lower/accumulators.h"
-#include "compiler/lower/exact_front.h"
+
 #include "compiler/lower/teams.h"
 
 enum { MAX_NARROW_FEEDS = 1 << 10, MAX_NARROW_ADDEND = 1 << 20 };
@@ -45,9 +45,6 @@ Collector begin_share(Lowering *l, Site *site, uint32_t items) {
             part->tile = new_state(l, share.monoid);
         else if (feeds <= MAX_NARROW_FEEDS && can_be_narrow(site->stmt, storage))
             part->tile = new_state(l, narrow_sum(l, storage->reducer));
-        else if (share.limbs && items && !l->settings->size_limit)
-            part->accumulator->front =
-                begin_exact_front(l, share, feeds > UINT32_MAX ? UINT32_MAX : (uint32_t)feeds);
         part->accumulator->target = part->tile.monoid ? part->tile : share;
     }
     return collector;
@@ -57,7 +54,7 @@ void end_tile(Lowering *l, const Collector *collector, Warp warp) {
     Builder *b = l->b;
     for (uint32_t i = 0; i < collector->share.count; i++) {
         const Part *part = &collector->parts[i];
-        if (part->accumulator->front) end_exact_tile(l, part->accumulator->front);
+
         if (!part->tile.monoid) continue;
         bool is_ordered = !part->tile.monoid->reducer->is_commutative;
         if (is_ordered) reduce_in_warp(l, warp, one_state(l, part->tile));
@@ -70,8 +67,7 @@ void end_tile(Lowering *l, const Collector *collector, Warp warp) {
 void end_share(Lowering *l, const Collector *collector, Value share) {
     for (uint32_t i = 0; i < collector->share.count; i++) {
         Accumulator *accumulator = collector->parts[i].accumulator;
-        if (accumulator->front) end_exact_front(l, accumulator->front);
-        accumulator->front = NULL;
+
         accumulator->target = accumulator->value;
     }
     leave_partials(l, collector->site, share, collector->share);

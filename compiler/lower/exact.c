@@ -3,7 +3,6 @@
 #include "compiler/front/prelude.h"
 
 enum { HIGH, LOW, SPILLED };
-enum { INFINITY_LIMBS = 2 };
 
 static Scalar result_type(const Monoid *monoid) {
     return loaded_scalar(monoid->reducer->type->scalar);
@@ -36,6 +35,7 @@ void copy_limbs(Lowering *l, const Monoid *monoid, Limbs into, Limbs from) {
     Builder *b = l->b;
     COUNT (at, u32(0), u32(monoid->limb_count), 1)
         write_memory(b, limb_place(b, into, at), read_memory(b, limb_place(b, from, at), I64));
+    allow_unrolling(b);
 }
 
 void shuffle_limbs(Lowering *l, Warp warp, const char *mode, Value lane, State into, State from) {
@@ -59,7 +59,7 @@ static Value add_and_wrap(Builder *b, Place place, Value amount, bool is_contend
 }
 
 /* A limb that wraps hands the loss to the next, so no count of feeds is too great. */
-static void add_to_limb(Builder *b, Limbs limbs, Value position, Value addend) {
+void add_to_limb(Builder *b, Limbs limbs, Value position, Value addend) {
     Value at = VARIABLE(position), amount = VARIABLE(addend);
     LOOP (carrying) {
         build_break_if(b, EQ(amount, 0), carrying);
@@ -68,14 +68,19 @@ static void add_to_limb(Builder *b, Limbs limbs, Value position, Value addend) {
     }
 }
 
-void spill(Lowering *l, const Monoid *monoid, Limbs into, Value addend) {
+Digits digits_of(Lowering *l, const Monoid *monoid, Value addend) {
+    Value arguments[] = {addend, i32(least_exponent(result_type(monoid))),
+                         u32(monoid->limb_count - INFINITY_LIMBS)};
+    const Value *leaves =
+        lower_call(l, prelude_function(l->program, "exact_digits"), (Values){arguments, 3, 3}, (Storages){0})
+            .at;
+    return (Digits){leaves[0], leaves[1], leaves[2], leaves[3]};
+}
+
+static void spill(Lowering *l, const Monoid *monoid, Limbs into, Value addend) {
     Builder *b = l->b;
-    Value least = i32(least_exponent(result_type(monoid))),
-          specials = u32(monoid->limb_count - INFINITY_LIMBS);
-    Values digits = lower_call(l, prelude_function(l->program, "exact_digits"),
-                               (Values){(Value[]){addend, least, specials}, 3, 3}, (Storages){0});
-    Value first = digits.at[0], sign = digits.at[1], low = VARIABLE(digits.at[2]),
-          high = VARIABLE(digits.at[3]);
+    Digits digits = digits_of(l, monoid, addend);
+    Value first = digits.first, sign = digits.sign, low = VARIABLE(digits.low), high = VARIABLE(digits.high);
     COUNT (at, first, ADD(first, 3), 1) {
         add_to_limb(b, into, at, SUB(XOR(AS(I64, AS(U32, low)), sign), sign));
         SET(low, OR(SHR(low, 32), SHL(high, 32)));
@@ -127,10 +132,6 @@ void spill_state(Lowering *l, Limbs into, State state) {
     spill_pair(l, state.monoid, into, state.fields.at[HIGH], state.fields.at[LOW]);
     if (state.limbs)
         WHEN (has_spilled(state)) add_limbs(l, state.monoid, into, own_limbs(l, state));
-}
-
-void merge_limbs(Lowering *l, State into, Limbs later) {
-    add_limbs(l, into.monoid, opened_limbs(l, into), later);
 }
 
 void merge_exact(Lowering *l, State into, State later) {

@@ -6,6 +6,13 @@
 
 #include "compiler/lower/state.h"
 
+enum { INFINITY_LIMBS = 2 };
+
+/* An f64 as a sign, 0 or -1, and a magnitude of 96 bits that starts at limb `first`. */
+typedef struct Digits {
+    Value first, sign, low, high;
+} Digits;
+
 typedef struct Limbs {
     Place first;
     uint32_t stride;
@@ -22,9 +29,9 @@ void shuffle_limbs(Lowering *l, Warp warp, const char *mode, Value lane, State i
 
 /* Adds an f64 to the state's two, and gives the f64 that is left to spill: nearly always zero. */
 Value absorb(Lowering *l, State state, Value addend);
-void spill(Lowering *l, const Monoid *monoid, Limbs into, Value addend);
+Digits digits_of(Lowering *l, const Monoid *monoid, Value addend);
+void add_to_limb(Builder *b, Limbs limbs, Value position, Value addend);
 void spill_state(Lowering *l, Limbs into, State state);
-void merge_limbs(Lowering *l, State into, Limbs later);
 
 void merge_exact(Lowering *l, State into, State later);
 Values round_exact(Lowering *l, State state);

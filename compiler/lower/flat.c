@@ -2,6 +2,7 @@
  * rest. */
 #include "compiler/lower/accumulators.h"
 #include "compiler/lower/collector.h"
+#include "compiler/lower/faults.h"
 #include "compiler/lower/loops.h"
 #include "compiler/lower/sweep.h"
 #include "compiler/lower/tiles.h"
@@ -129,7 +130,13 @@ void lower_flat_loop(Lowering *l, const Stmt *loop) {
     if (transposes(flat.method) && !reserve_exchange(l, flat.streams, flat.items, &flat.exchange))
         flat.method = METHOD_UNSET;
     flat.exchange.is_block = flat.method == METHOD_TRANSPOSE;
+    /* What the loop before read last is still in the cache. */
+    bool may_reverse = !l->settings->size_limit && !l->kernel->is_thread_level &&
+                       !may_fault_in(l, loop->body) && is_grouping_free(fed_scalars(l->unit, loop));
+    bool is_reversed = may_reverse && l->has_read_forwards;
+    l->has_read_forwards = !is_reversed && flat.streams->all.count && !flat.streams->all.at[0].is_store;
     run_sweep(l, &(Sweep){.loop = loop,
+                          .is_reversed = is_reversed,
                           .count = range_length(l->b, flat.begin, lowered(l, loop->operands.at[1])),
                           .thread_items = flat.items,
                           .is_contiguous = is_ordered,

@@ -15,17 +15,24 @@ static void note_use(Stmt *stmt, void *unit) {
     accumulator->has_other_uses |= !is_atomic || stmt->results.count;
 }
 
-/* A loop's private partial does for a scalar what atomics would, unless a fetch has to see each feed. */
-static void choose_feeds(Block block, bool is_in_loop) {
+/* A loop's private partial does for a scalar what atomics would, unless a fetch has to see each feed. A flat
+ * loop's exact sum is the other way round: its partials would be dear to join, and its atomics change no
+ * bits. */
+static void choose_feeds(Block block, const Stmt *loop, bool is_flat) {
     EACH_STMT (stmt, block) {
         bool is_feed = (stmt->op == OP_FEED || stmt->op == OP_ACCUMULATE) && !stmt->results.count;
-        if (is_feed && stmt->storage->rank == 0 && is_in_loop) {
+        if (is_feed && loop && is_grid_scalar(stmt->storage)) {
             Accumulator *accumulator = stmt->storage->accumulator;
-            stmt->op = accumulator->is_fetched ? OP_ACCUMULATE : OP_FEED;
+            bool is_atomic =
+                accumulator->is_fetched || (is_flat && stmt->storage->reducer->kind == REDUCER_EXACT_SUM);
+            stmt->op = is_atomic ? OP_ACCUMULATE : OP_FEED;
             accumulator->has_other_uses = true;
         }
-        choose_feeds(stmt->body, is_in_loop || is_parallel_loop(stmt));
-        choose_feeds(stmt->otherwise, is_in_loop);
+        if (!loop && is_parallel_loop(stmt))
+            choose_feeds(stmt->body, stmt, stmt->op == OP_FORALL && !has_parallel_loop(stmt->body));
+        else
+            choose_feeds(stmt->body, loop, is_flat);
+        choose_feeds(stmt->otherwise, loop, is_flat);
     }
 }
 
@@ -143,7 +150,7 @@ static void check_count(Builder *b, const Storage *array) {
 
 void frame_accumulators(Program *program, Kernel *kernel) {
     walk(kernel->body, note_use, program->unit);
-    choose_feeds(kernel->body, false);
+    choose_feeds(kernel->body, NULL, false);
     frame_arrays(program, &kernel->body);
 
     Block body = {0}, last_loops = {0}, tail = {0};

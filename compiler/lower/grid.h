@@ -10,10 +10,11 @@ typedef struct Site {
     const Stmt *stmt;
     Storages accumulators;
     States values;       /* theirs */
+    States models;       /* with only the monoids of the records */
     Value capacity;      /* planned: the most shares */
     Value records;       /* a planned offset in the workspace, of two buffers that are used in turn */
     Value buffer, count; /* grid variables; the count is 0 once the records are folded */
-    States latest;       /* the first thread's copy of what its block left last; none for exact sums */
+    States latest;       /* the first thread's copy of what its block left last; only for the posting loop */
 } Site;
 
 /* The most shares that a loop is cut into. It depends on the source and the settings alone, as the bits do.
@@ -26,6 +27,8 @@ void leave_partials(Lowering *l, const Site *site, Value share, States states);
 
 /* Counts the block in without waiting, on a word of the header; gives whether it came last. */
 Value arrives_last(Lowering *l, uint32_t word);
+/* The loop whose partials may reach the tail by postbox.h, or NULL. */
+const Stmt *find_posting_loop(const Lowering *l);
 /* `settlement` and `replacing` may be NULL. The second's partials become its accumulator's whole value. */
 void lower_barrier(Lowering *l, const Settlement *settlement, Site *replacing);
 void lower_finish(Lowering *l, const Settlement *settlement);

@@ -6,7 +6,14 @@
 #include "compiler/lower/sweep.h"
 #include "compiler/lower/teams.h"
 
-enum { MAX_ITEMS = 8, MAX_LONG_ITEMS = 16, UNROLLED_COST = 256, BYTES_IN_FLIGHT = 64, SHORT_TILES = 2 };
+enum {
+    MAX_FEW_ITEMS = 4,
+    MAX_ITEMS = 8,
+    MAX_LONG_ITEMS = 16,
+    UNROLLED_COST = 256,
+    BYTES_IN_FLIGHT = 64,
+    SHORT_TILES = 2
+};
 
 /* ---- Analysis ---- */
 
@@ -50,7 +57,7 @@ static bool prefers_across(const Analysis *a) {
 }
 
 static void choose_items(const Lowering *l, Inner *inner) {
-    uint32_t affordable = UNROLLED_COST / body_cost(inner->loop->body), loaded = 1;
+    uint32_t affordable = KNOB("UCOST", UNROLLED_COST) / body_cost(inner->loop->body), loaded = 1;
     EACH (Stream, stream, inner->streams->all)
         loaded += stream->is_store ? 0 : stream->storage->element->size;
     inner->items = floor_power_of_two(smaller(affordable, MAX_ITEMS));
@@ -66,10 +73,9 @@ Inner *analyse_inner(Lowering *l, const Stmt *outer, const Stmt *loop) {
     EACH (Storage *, target, inner->targets) {
         const Reducer *reducer = (*target)->reducer;
         /* The chunks of a range are short enough that an f32 sum within them is as good as a tree. */
-        bool is_narrow = reducer->kind == REDUCER_SUM && loaded_scalar(reducer->type->scalar) == F32 &&
-                         feeds_per_iteration(loop->body, *target) != UINT32_MAX;
+        bool is_bounded = feeds_per_iteration(loop->body, *target) != UINT32_MAX;
         PUSH(l->unit, inner->models,
-             ((State){.monoid = is_narrow ? narrow_sum(l, reducer) : monoid_of(l, reducer)}));
+             ((State){.monoid = is_bounded ? tree_monoid(l, reducer) : monoid_of(l, reducer)}));
     }
     Analysis a = {l, outer, inner, {0}, {0}};
     mark_changes(loop);
@@ -80,6 +86,8 @@ Inner *analyse_inner(Lowering *l, const Stmt *outer, const Stmt *loop) {
             PUSH(l->unit, inner->captures, *value);
     inner->is_across = prefers_across(&a);
     choose_items(l, inner);
+
+    inner->few_items = smaller(inner->items, MAX_FEW_ITEMS);
 
     bool is_ordered = keeps_order(inner->targets);
     if (!inner->is_across && (is_ordered || outer->op == OP_RUNS))
@@ -182,12 +190,12 @@ static States fold_as_tree(Lowering *l, const Inner *inner, const Tile *tile, ui
 
 static void fold_tile(Lowering *l, const Inner *inner, const Tile *tile, Team team, States states) {
     Builder *b = l->b;
-    if (inner->is_blocked && !inner->is_across) {
+    if (inner->is_blocked && (team.kind == TEAM_VARYING || team.kind == TEAM_WARP)) {
         States own = new_states_like(l, states);
         for (uint32_t k = 0; k < tile->items; k++) fold_item(l, inner, tile, k, own);
         reduce_in_teams(l, team_warp(l), team.width, NEIGHBOURS_FIRST, own);
         WHEN (EQ(team.member, 0)) merge_states(l, states, own);
-    } else if (is_constant(team.width)) {
+    } else if (team.kind == TEAM_WARP || inner->is_blocked) {
         for (uint32_t k = 0; k < tile->items; k++) fold_item(l, inner, tile, k, states);
     } else {
         States tree = fold_as_tree(l, inner, tile, 0, 1, states);
@@ -197,9 +205,9 @@ static void fold_tile(Lowering *l, const Inner *inner, const Tile *tile, Team te
 }
 
 static void load_tile(Lowering *l, Inner *inner, const Tile *tile, Team team) {
-    bool is_whole_warp = is_constant(team.width);
-    LoadMethod method =
-        inner->method == METHOD_WARP_TRANSPOSE && !is_whole_warp ? METHOD_DIRECT : inner->method;
+    bool is_direct =
+        team.kind == TEAM_OF_ONE || (team.kind == TEAM_VARYING && inner->method == METHOD_WARP_TRANSPOSE);
+    LoadMethod method = is_direct ? METHOD_DIRECT : inner->method;
     inner->exchange.warp = team_warp(l);
     inner->exchange.member = team.member;
     inner->exchange.width = team.width;
@@ -209,14 +217,17 @@ static void load_tile(Lowering *l, Inner *inner, const Tile *tile, Team team) {
 /* A vote, even where all lanes are bound to agree, spares the assembler planning for those that might not. */
 static Value is_last_tile(Lowering *l, const Inner *inner, Team team, Value left) {
     Builder *b = l->b;
-    bool may_be_endless = is_constant(team.width) && may_fault_in(l, inner->loop->body);
+    if (team.kind == TEAM_OF_ONE) return boolean(true);
+    bool may_be_endless = team.kind != TEAM_VARYING && may_fault_in(l, inner->loop->body);
     Value is_last = OR(LE(left, 0), may_be_endless ? has_faulted(l) : boolean(false));
     return inner->is_across ? is_last : any_in_warp(b, team_warp(l), is_last);
 }
 
 States fold_range(Lowering *l, Inner *inner, Work work, Team team) {
     Builder *b = l->b;
-    uint32_t items = is_constant(team.width) ? inner->long_items : inner->items;
+    uint32_t items = team.kind == TEAM_OF_ONE    ? inner->few_items
+                     : team.kind == TEAM_VARYING ? inner->items
+                                                 : inner->long_items;
     Values outer_values = copied_values(&l->copier, inner->captures);
     bind_values(&l->copier, inner->captures, work.captures);
     States states = new_states_like(l, inner->models);

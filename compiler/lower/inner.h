@@ -15,7 +15,7 @@ typedef struct Inner {
     States models;    /* for each, a state with only the monoid that its partials use */
     Values captures;
     Streams *streams;
-    uint32_t items, long_items; /* of a lane in a tile, when teams vary and when they do not */
+    uint32_t few_items, items, long_items; /* of a lane in a tile: alone, in a varying team, otherwise */
     bool is_blocked; /* a lane's items are neighbours, and lanes are joined in order after each tile */
     bool is_across;  /* neighbouring outer iterations read neighbouring items, as columns do */
     LoadMethod method;
@@ -28,7 +28,15 @@ typedef struct Work {
     Values captures;
 } Work;
 
+typedef enum TeamKind {
+    TEAM_OF_ONE,  /* a lane alone, on a range of no more than `few_items` */
+    TEAM_VARYING, /* on a short range, or if it is narrower than the warp a tile's worth */
+    TEAM_WARP,
+    TEAM_ACROSS
+} TeamKind;
+
 typedef struct Team {
+    TeamKind kind;
     Value member, width; /* u32 */
 } Team;
 
@@ -44,9 +52,8 @@ uint32_t stored_work_bytes(Work work);
 void store_work(Lowering *l, Place place, Work work);
 Work load_work(Lowering *l, const Inner *inner, Place place, Value lane);
 
-/* Gives new states, which the team's first member holds. A team of varying width takes only short ranges, and
- * one narrower than the warp only a tile's worth; all of the warp must take part, unless the width is the
- * constant 1. */
+/* Gives new states, which the first member holds. Unless the team is one lane, all of the warp must take
+ * part. */
 States fold_range(Lowering *l, Inner *inner, Work work, Team team);
 void feed_targets(Lowering *l, const Inner *inner, States partials);
 

@@ -151,7 +151,8 @@ static void survey_stmt(Stmt *stmt, void *context) {
     survey->nested_loops += op == OP_RUNS || (op == OP_FORALL && has_parallel_loop(stmt->body));
     survey->has_barriers |=
         op == OP_BARRIER || op == OP_SYNC_GRID || op == OP_REDUCE_AND_BROADCAST || op == OP_RUNS;
-    survey->has_exact_sum |= op == OP_FEED && stmt->storage->reducer->kind == REDUCER_EXACT_SUM;
+    survey->has_exact_sum |= (op == OP_FEED || op == OP_ACCUMULATE) && !stmt->storage->rank &&
+                             stmt->storage->reducer->kind == REDUCER_EXACT_SUM;
     survey->has_bins |= op == OP_FORALL && binned_arrays(survey->unit, stmt).count;
 }
 
@@ -187,6 +188,7 @@ static void lower_body(Lowering *l) {
     begin_faults(l);
     l->is_alone = new_grid_variable(l, boolean(false));
     lower_host_fold(l);
+    l->posting_loop = find_posting_loop(l);
     /* A launch that faulted may have left a board half used. */
     if (l->nested_loop_count && l->faults.are_possible)
         exit_if(l->b, any_in_block(l->b, is_fault_reported(l)));
@@ -227,6 +229,7 @@ void lower_kernel(Program *program, Kernel *kernel) {
 
     block_extend(&l->entry, body);
     builder.block = &whole;
+    propagate_constants(program, &l->entry);
     if (has_op(l->entry, OP_SUSPEND)) {
         eliminate_dead_code(program, &l->entry);
         add_resume_points(l, &l->entry);

@@ -7,6 +7,8 @@
 #include "compiler/lower/launch.h"
 #include "compiler/lower/machine.h"
 
+#include <stdlib.h>
+#define KNOB(name, usual) (getenv(name) ? (uint32_t)atoi(getenv(name)) : (uint32_t)(usual))
 typedef struct LimbArray {
     Storage *storage;
     const Block *user; /* it is free again outside this block */
@@ -51,7 +53,8 @@ typedef struct Lowering {
     Kept kept;
     LIST(struct Monoid *) monoids;
     LIST(struct Site *) sites;
-    Storages slot_outputs; /* accumulators with a `host_fold` */
+    const Stmt *posting_loop; /* the loop, if any, whose partials reach the tail by postbox.h */
+    Storages slot_outputs;    /* accumulators with a `host_fold` */
 
     Value wanted_blocks; /* planned: the most that any loop can use */
     Value is_sliced;     /* planned: whether the kernel may end a launch even on a resident grid */
@@ -64,6 +67,7 @@ typedef struct Lowering {
     struct Streams *streams;
     struct Nest *nest;
     bool is_in_reducer;
+    bool has_read_forwards; /* the last flat loop went up through an array */
 } Lowering;
 
 Value grid_size(Lowering *l);

@@ -84,6 +84,11 @@ const Monoid *narrow_sum(Lowering *l, const Reducer *reducer) {
     return find_monoid(l, reducer, is_float(operand_scalar(reducer)) ? F32 : I32);
 }
 
+const Monoid *tree_monoid(Lowering *l, const Reducer *reducer) {
+    return reducer->kind == REDUCER_SUM && operand_scalar(reducer) == F32 ? narrow_sum(l, reducer)
+                                                                          : monoid_of(l, reducer);
+}
+
 Values lift(Lowering *l, const Monoid *monoid, Values operand) {
     Builder *b = l->b;
     Values fields = {0};

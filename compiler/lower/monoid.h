@@ -18,6 +18,8 @@ typedef struct Monoid {
 const Monoid *monoid_of(Lowering *l, const Reducer *reducer);
 /* The same sum in 32 bits, for a bounded number of feeds. */
 const Monoid *narrow_sum(Lowering *l, const Reducer *reducer);
+/* The monoid for a tree of partials, which cannot stall: an f32 sum stays f32. */
+const Monoid *tree_monoid(Lowering *l, const Reducer *reducer);
 uint32_t reducer_cost(const Reducer *reducer);
 bool is_order_free(const Reducer *reducer);
 

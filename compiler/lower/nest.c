@@ -10,7 +10,17 @@
 enum { CACHED_ITEMS = 512 };
 
 /* For choosing the grid: about what a warp should have to do. */
-enum { WARP_ITEMS = 1024 };
+enum { WARP_ITEMS = 256 };
+
+/* What a warp takes at a time of ranges that vary, so that it has several turns to even them out. */
+enum { UNEVEN_ITEMS = 2048 };
+
+/* With no more work than this in all, looking for help costs more than it can save. */
+enum { UNHELPED_ITEMS = 1 << 14 };
+
+/* The first items of the ranges this many tiles on are prefetched, if the mean length is no more than this.
+ */
+enum { LOOKAHEAD = 2, PREFETCHED_LENGTH = 32 };
 
 static void note_stmt(Stmt *stmt, void *context) {
     Lowering *l = context;
@@ -25,6 +35,13 @@ static Value planned_length(Builder *b, const Stmt *loop) {
     return is_planned(begin) && is_planned(end) ? range_length(b, begin, end) : (Value){0};
 }
 
+/* A range that indexes no array can be far longer than any of them. */
+static bool is_surely_indexed(const Nest *nest) {
+    EACH (Inner *, inner, nest->inners)
+        if (!(*inner)->streams->all.count) return false;
+    return true;
+}
+
 static void plan_help(Lowering *l, Nest *nest, Sweep *sweep) {
     Builder *b = l->b;
     Value is_needed = boolean(false), items = largest_array(l);
@@ -34,11 +51,13 @@ static void plan_help(Lowering *l, Nest *nest, Sweep *sweep) {
         is_needed = OR(is_needed, length.type == VOID ? boolean(true) : GT(length, short_length(l, *inner)));
         if (length.type != VOID && is_planned(sweep->count))
             items = MAX(items, MUL_SATURATED(length, sweep->count));
+        sweep->is_uneven |= length.type == VOID;
         record = larger(record, record_size((*inner)->models));
     }
     want_blocks(l,
                 MIN(CEIL_DIV(items, (int64_t)WARP_ITEMS * team_warp_count(l)), most_shares(l, nest->loop)));
     if (is_false(is_needed)) return;
+    if (is_surely_indexed(nest)) is_needed = AND(is_needed, GT(items, UNHELPED_ITEMS));
     sweep->board = new_board(l, is_needed, record / 2 + 8);
     EACH (Inner *, inner, nest->inners) {
         Value length = planned_length(b, (*inner)->loop);
@@ -50,8 +69,9 @@ static void plan_help(Lowering *l, Nest *nest, Sweep *sweep) {
 }
 
 /* With few iterations a warp owns fewer, so that more warps have one. */
-static Value count_owners(Lowering *l, const Nest *nest, Value count) {
+static Value count_owners(Lowering *l, const Nest *nest, const Sweep *sweep) {
     Builder *b = l->b;
+    Value count = sweep->count;
     uint32_t lanes = team_warp(l).most;
     Value owners = MIN(CEIL_DIV(count, (int64_t)most_shares(l, nest->loop) * team_warp_count(l)), lanes);
     EACH (Inner *, inner, nest->inners) {
@@ -60,6 +80,8 @@ static Value count_owners(Lowering *l, const Nest *nest, Value count) {
         if (nest->inners.count > 1 && length.type != VOID)
             owners = MIN(owners, DIV(i64(CACHED_ITEMS), MAX(length, 1)));
     }
+    if (sweep->is_uneven && !sweep->is_contiguous)
+        owners = MIN(owners, DIV(i64(UNEVEN_ITEMS), MAX(DIV(largest_array(l), MAX(count, 1)), 1)));
     return MAX(owners, 1);
 }
 
@@ -69,7 +91,7 @@ Nest *plan_nest(Lowering *l, Sweep *sweep) {
     walk(nest->loop->body, note_stmt, l);
     l->nest = NULL;
     plan_help(l, nest, sweep);
-    sweep->owners = count_owners(l, nest, sweep->count);
+    sweep->owners = count_owners(l, nest, sweep);
     return nest;
 }
 
@@ -101,16 +123,27 @@ void lower_inner_loop(Lowering *l, const Stmt *loop, Value is_active) {
 typedef struct Nested {
     Nest *nest;
     Value begin;
+    Value has_short_ranges; /* on average: a warp then has too few loads in flight, unless it prefetches */
 } Nested;
 
 static void visit_iterations(Lowering *l, const Sweep *sweep, Value start) {
     Builder *b = l->b;
     const Nested *nested = sweep->context;
-    bind_value(&l->copier, sweep->loop->results.at[0], ADD(ADD(nested->begin, start), AS(I64, lane_idx(b))));
-    lower_masked_body(l, nested->nest, owns_iteration(l, sweep, start));
+    Value position = ADD(start, AS(I64, lane_idx(b))), is_owner = owns_iteration(l, sweep, start);
+    Value later = ADD(position, MUL(sweep->owners,
+                                    sweep->is_contiguous
+                                        ? i64(LOOKAHEAD)
+                                        : MUL(sweep->shares, KNOB("AHEAD", LOOKAHEAD) * team_warp_count(l))));
+    Values addresses = look_ahead(l, nested->nest, ADD(nested->begin, later),
+                                  AND(AND(is_owner, nested->has_short_ranges), LT(later, sweep->count)));
+    bind_value(&l->copier, sweep->loop->results.at[0], ADD(nested->begin, position));
+    lower_masked_body(l, nested->nest, is_owner);
+    EACH (Value, address, addresses)
+        WHEN (NE(*address, 0)) prefetch(b, global_place(*address));
 }
 
 void lower_nested_loop(Lowering *l, const Stmt *loop) {
+    Builder *b = l->b;
     Nested nested = {.begin = lowered(l, loop->operands.at[0])};
     Sweep sweep = {.loop = loop,
                    .count = range_length(l->b, nested.begin, lowered(l, loop->operands.at[1])),
@@ -118,5 +151,6 @@ void lower_nested_loop(Lowering *l, const Stmt *loop) {
                    .visit = visit_iterations,
                    .context = &nested};
     nested.nest = plan_nest(l, &sweep);
+    nested.has_short_ranges = LE(DIV(largest_array(l), KNOB("PREF", PREFETCHED_LENGTH)), sweep.count);
     run_sweep(l, &sweep);
 }

@@ -15,8 +15,9 @@ void lower_kernel(Program *program, Kernel *kernel);
 
 /* What a BARRIER, FINISH or REDUCE_AND_BROADCAST folds. */
 typedef struct Settlement {
-    Stmts loops;    /* whose shares may have left partials, in the order of the text */
-    Storages slots; /* accumulators whose slots may have been fed */
+    Stmts loops;              /* whose shares may have left partials, in the order of the text */
+    Storages slots;           /* accumulators whose slots may have been fed */
+    bool needs_only_partials; /* nothing else that the other blocks did matters after it */
 } Settlement;
 
 #endif

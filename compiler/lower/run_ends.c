@@ -26,6 +26,49 @@ Value word_of_ends(Lowering *l, const RunEnds *ends, Value word) {
     return read_memory(l->b, indexed_place(l->b, workspace_place(l, ends->bits), word, 4), U32);
 }
 
+static Place tile_place(Lowering *l, const RunEnds *ends, Value tile) {
+    return indexed_place(l->b, workspace_place(l, ends->runs_in_stretch), tile, 4);
+}
+
+/* The last of `count` rising numbers, a u32 index, that is at most `wanted`. The first is. */
+static Value search(Builder *b, Place numbers, Value count, Value wanted) {
+    Value first = VARIABLE(u32(0)), left = VARIABLE(AS(U32, count));
+    LOOP (halvings) {
+        build_break_if(b, LE(left, 1), halvings);
+        Value middle = ADD(first, SHR(left, 1));
+        SET(first, SELECT(LE(read_memory(b, indexed_place(b, numbers, middle, scalar_size(wanted.type)),
+                                         wanted.type),
+                             wanted),
+                          middle, first));
+        SET(left, SUB(left, SHR(left, 1)));
+    }
+    return first;
+}
+
+Value end_of_run(Lowering *l, const RunEnds *ends, Value run) {
+    Builder *b = l->b;
+    Value end = VARIABLE(i64(0));
+    WHEN (GE(run, 0)) {
+        Value stretch = search(b, count_place(l, ends, i64(0)), ends->stretch_count, run);
+        Value rank = VARIABLE(AS(U32, SUB(run, runs_before_stretch(l, ends, stretch))));
+        Value stretch_tiles = DIV(ends->stretch_keys, ends->tile_keys),
+              first_tile = MUL(AS(I64, stretch), stretch_tiles);
+        Value tiles = MIN(stretch_tiles, SUB(CEIL_DIV(ends->key_count, ends->tile_keys), first_tile));
+        Value tile = ADD(first_tile, AS(I64, search(b, tile_place(l, ends, first_tile), tiles, rank)));
+        SET(rank, SUB(rank, read_memory(b, tile_place(l, ends, tile), U32)));
+        Value at = VARIABLE(MUL(tile, ends->tile_keys / KEYS_PER_WORD)), word = VARIABLE(u32(0));
+        LOOP (words) {
+            SET(word, word_of_ends(l, ends, at));
+            build_break_if(b, LT(rank, count_ones(b, word)), words);
+            SET(rank, SUB(rank, count_ones(b, word)));
+            SET(at, ADD(at, 1));
+        }
+        COUNT (passed, u32(0), rank, 1) SET(word, AND(word, SUB(word, 1)));
+        SET(end, ADD(MUL(at, KEYS_PER_WORD), AS(I64, ADD(lowest_one(b, word), 1))));
+    }
+    return end;
+}
+
 static Value are_same(Lowering *l, const Marker *m, Values key, Values next) {
     Values arguments = {0};
     EACH (Value, leaf, key) PUSH(l->unit, arguments, *leaf);
@@ -57,7 +100,7 @@ static void mark_stretch(Lowering *l, Marker *m, Value stretch) {
     Builder *b = l->b;
     const RunEnds *ends = m->ends;
     Warp warp = team_warp(l);
-    Value takes_part = AND(is_team_thread(l), LT(stretch, ends->stretch_count)), count = VARIABLE(i64(0));
+    Value takes_part = AND(is_team_thread(l), LT(stretch, ends->stretch_count)), count = VARIABLE(u32(0));
     Value begin = MUL(stretch, ends->stretch_keys),
           all_words = AND(ADD(ends->key_count, KEYS_PER_WORD - 1), -KEYS_PER_WORD);
     m->exchange.warp = own_warp(b, l->block_size);
@@ -73,12 +116,13 @@ static void mark_stretch(Lowering *l, Marker *m, Value stretch) {
             Value word = AS(I32, bits);
             add_operand(b, build_write(b, place, m->items == 8 ? U8 : m->items == 16 ? U16 : I32), word);
         }
-        SET(count, ADD(count, AS(I64, count_ones(b, bits))));
+        WHEN (AND(takes_part, LT(start, ends->key_count))) {
+            WHEN (AND(EQ(lane_idx(b), 0), EQ(AND(start, ends->tile_keys - 1), 0)))
+                write_memory(b, tile_place(l, ends, SHR(start, floor_log2(ends->tile_keys))), count);
+            SET(count, ADD(count, warp_total(b, warp, OP_ADD, count_ones(b, bits))));
+        }
     }
-    WHEN (takes_part) {
-        Value total = warp_prefix_sum(b, warp, count);
-        WHEN (EQ(lane_idx(b), warp.most - 1)) write_memory(b, count_place(l, ends, stretch), total);
-    }
+    WHEN (AND(takes_part, EQ(lane_idx(b), 0))) write_memory(b, count_place(l, ends, stretch), AS(I64, count));
 }
 
 /* ---- The scan. Each gives the sum of `own` over the threads before this one ---- */
@@ -99,7 +143,7 @@ static Value scan_by_warps(Lowering *l, Value own) {
 static Value sum_of(Builder *b, Place counts, Value begin, Value end) {
     Value total = VARIABLE(i64(0));
     COUNT (at, begin, end, 1) SET(total, ADD(total, read_memory(b, indexed_place(b, counts, at, 8), I64)));
-    b->block->last->is_rolled = false;
+    allow_unrolling(b);
     return total;
 }
 
@@ -112,7 +156,7 @@ static Value sum_in_place(Builder *b, Place counts, Value begin, Value end, Valu
         write_memory(b, place, total);
         SET(total, ADD(total, count));
     }
-    b->block->last->is_rolled = false;
+    allow_unrolling(b);
     return total;
 }
 
@@ -160,12 +204,13 @@ RunEnds find_run_ends(Lowering *l, const Stmt *runs) {
     m.exchange.is_block = m.method == METHOD_TRANSPOSE;
 
     uint32_t warps = team_warp_count(l), most = most_shares(l, runs) * warps;
-    uint32_t unit =
-        larger(team_warp(l).most * m.items, KEYS_PER_WORD) * larger(l->settings->tiles_per_block, 1);
+    ends.tile_keys = WARP_SIZE * m.items;
+    uint32_t unit = ends.tile_keys * larger(l->settings->tiles_per_block, 1);
     ends.stretch_keys = MUL(MAX(CEIL_DIV(ends.key_count, (int64_t)most * unit), 1), unit);
     ends.stretch_count = CEIL_DIV(ends.key_count, ends.stretch_keys);
     ends.bits = reserve_workspace(l, MUL(CEIL_DIV(ends.key_count, KEYS_PER_WORD), 4));
     ends.runs_before = reserve_workspace(l, MUL(ADD(ends.stretch_count, 1), 8));
+    ends.runs_in_stretch = reserve_workspace(l, MUL(CEIL_DIV(ends.key_count, ends.tile_keys), 4));
     want_blocks(l, CEIL_DIV(ends.stretch_count, warps));
 
     COUNT (first, MUL(AS(I64, block_idx(b)), warps), ends.stretch_count, MUL(grid_size(l), warps))

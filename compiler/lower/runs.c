@@ -1,5 +1,5 @@
 /* `runs` is a nested loop over the runs' numbers. Each warp takes neighbouring runs, and reads their ends off
- * the bits with a cursor, into a ring in shared memory. */
+ * the bits with a cursor, into a ring in shared memory. Its first runs, and long ones, it searches for. */
 #include "compiler/lower/loops.h"
 #include "compiler/lower/memory.h"
 #include "compiler/lower/nest.h"
@@ -7,6 +7,7 @@
 
 /* Room for a warp's runs, the end before them, and all that one more word can add. */
 enum { RING_SLOTS = 64 };
+enum { LONG_RUN = 256 };
 
 typedef struct Cursor {
     Value known;       /* the ends of the runs below this have been passed */
@@ -20,6 +21,7 @@ typedef struct Runs {
     RunEnds ends;
     Nest *nest;
     Cursor cursor;
+    Value are_long; /* whether the warp's last runs were, so that searching beats reading every bit */
     uint32_t room;
 } Runs;
 
@@ -96,11 +98,11 @@ static void start_cursor(Lowering *l, const Sweep *sweep) {
     Runs *runs = sweep->context;
     runs->cursor = (Cursor){VARIABLE(i64(0)), VARIABLE(i64(0)), VARIABLE(i64(0)),
                             VARIABLE(i64(0)), VARIABLE(u32(0)), VARIABLE(u32(0))};
-    WHEN (EQ(lane_idx(b), 0)) write_memory(b, ring_place(l, runs, u32(0)), i64(0));
-    sync_warp(b, team_warp(l));
+    runs->are_long = VARIABLE(boolean(true));
 }
 
-static void visit_runs(Lowering *l, const Sweep *sweep, Value start) {
+static void locate_by_cursor(Lowering *l, const Sweep *sweep, Value start, Value is_owner,
+                             const Value *bounds) {
     Builder *b = l->b;
     const Runs *runs = sweep->context;
     Value wanted = SUB(start, 1), end = MIN(ADD(start, sweep->owners), sweep->to);
@@ -112,14 +114,41 @@ static void visit_runs(Lowering *l, const Sweep *sweep, Value start) {
             read_one_word(l, runs, wanted);
         }
     }
-    Value run = ADD(start, AS(I64, lane_idx(b))), is_owner = owns_iteration(l, sweep, start);
-    Value found[] = {run, VARIABLE(i64(0)), VARIABLE(i64(0))};
     sync_warp(b, team_warp(l));
     WHEN (is_owner)
-        for (int i = 0; i < 2; i++) SET(found[1 + i], read_memory(b, ring_place(l, runs, ADD(run, i)), I64));
+        for (int i = 0; i < 2; i++)
+            SET(bounds[i],
+                read_memory(b, ring_place(l, runs, ADD(ADD(start, AS(I64, lane_idx(b))), i)), I64));
     sync_warp(b, team_warp(l));
-    for (uint32_t i = 0; i < COUNT_OF(found); i++)
-        bind_value(&l->copier, sweep->loop->results.at[i], build_snapshot(b, found[i]));
+}
+
+static void locate_by_search(Lowering *l, const Runs *runs, Value run, Value is_owner, const Value *bounds) {
+    Builder *b = l->b;
+    WHEN (is_owner) {
+        COUNT (side, i64(-1), i64(1), 1) {
+            SET(bounds[0], bounds[1]);
+            SET(bounds[1], end_of_run(l, &runs->ends, ADD(run, side)));
+        }
+    }
+    SET(runs->cursor.known, i64(0));
+    SET(runs->cursor.stretch_end, i64(0));
+    SET(runs->cursor.unread, u32(0));
+}
+
+static void visit_runs(Lowering *l, const Sweep *sweep, Value start) {
+    Builder *b = l->b;
+    const Runs *runs = sweep->context;
+    Value run = ADD(start, AS(I64, lane_idx(b))), is_owner = owns_iteration(l, sweep, start);
+    Value bounds[] = {VARIABLE(i64(0)), VARIABLE(i64(0))};
+    WHEN (runs->are_long) {
+        locate_by_search(l, runs, run, is_owner, bounds);
+        begin_else(b);
+        locate_by_cursor(l, sweep, start, is_owner, bounds);
+    }
+    SET(runs->are_long, any_in_warp(b, team_warp(l), GT(SUB(bounds[1], bounds[0]), LONG_RUN)));
+    bind_value(&l->copier, sweep->loop->results.at[0], run);
+    for (int i = 0; i < 2; i++)
+        bind_value(&l->copier, sweep->loop->results.at[1 + i], build_snapshot(b, bounds[i]));
     lower_masked_body(l, runs->nest, is_owner);
 }
 

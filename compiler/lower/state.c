@@ -117,7 +117,7 @@ void load_states(Lowering *l, Place record, States into) {
 
 void merge_records(Lowering *l, States into, Place records, uint32_t stride, Value begin, Value end,
                    uint32_t usual_count) {
-    enum { MAX_BATCH = 16, BATCH_BYTES = 128, BATCH_COST = 48 };
+    enum { MAX_BATCH = 17, BATCH_BYTES = 136, BATCH_COST = 48 };
     Builder *b = l->b;
     uint32_t affordable =
         smaller(BATCH_BYTES / larger(record_size(into), 1), BATCH_COST / larger(merge_cost(into), 1));

@@ -3,6 +3,7 @@
 #include "compiler/lower/bins.h"
 #include "compiler/lower/board.h"
 #include "compiler/lower/collector.h"
+#include "compiler/lower/exact_front.h"
 #include "compiler/lower/faults.h"
 #include "compiler/lower/memory.h"
 
@@ -12,12 +13,15 @@ enum { LONE_BLOCK_TILES = 2 };
 typedef struct Schedule {
     Sweep *sweep;
     Site *site;
+    Storages exact_sums;
     uint32_t deal;    /* tiles that a share takes at a time */
     Value warp_items; /* of a whole warp, in one tile */
     Value tile_items;
     Value trips; /* tiles of a contiguous share */
     Value is_first_slice, is_last_slice;
     Value is_sliced; /* planned */
+    bool is_pooled;
+    uint32_t pool; /* in the loop's room: the next part of the share that no warp has taken */
 } Schedule;
 
 Warp team_warp(const Lowering *l) {
@@ -69,6 +73,9 @@ static void plan_shares(Lowering *l, Schedule *s) {
     if (is_grouping_free(s->site->accumulators))
         most = s->site->accumulators.count ? MIN(most, grid_size(l)) : grid_size(l);
     sweep->shares = count_shares(b, s, sweep->count, s->tile_items, most);
+    s->is_pooled =
+        sweep->is_uneven && !sweep->is_contiguous && s->deal == 1 && is_grouping_free(s->site->accumulators);
+    if (s->is_pooled) s->pool = reserve_loop_room(l, 4);
     if (!sweep->is_contiguous) return;
     Value deals = CEIL_DIV(CEIL_DIV(sweep->count, s->tile_items), s->deal);
     Value deals_each = MAX(CEIL_DIV(deals, MAX(sweep->shares, 1)), 1);
@@ -84,45 +91,100 @@ static Value has_to_stop(Lowering *l, const Sweep *sweep, Warp warp) {
                                                         : has_faulted(l);
 }
 
-static void advance_in_turn(Builder *b, const Schedule *s, Value start, Value taken) {
-    Value to_next_deal = MUL(ADD(MUL(SUB(s->sweep->shares, 1), s->deal), 1), s->tile_items);
-    Value ends_deal = s->deal == 1 ? boolean(true) : EQ(taken, s->deal - 1);
-    SET(start, ADD(start, SELECT(ends_deal, to_next_deal, s->tile_items)));
-    SET(taken, SELECT(ends_deal, u32(0), ADD(taken, 1)));
+/* ---- A warp's way through a share ---- */
+
+static void sweep_tile(Lowering *l, const Schedule *s, const Collector *collector, Warp warp, Value start,
+                       Value after) {
+    Builder *b = l->b;
+    const Sweep *sweep = s->sweep;
+    bool has_slices = l->settings->size_limit != 0;
+    WHEN (has_slices && !sweep->is_lockstep ? GT(after, sweep->from) : boolean(true))
+        sweep->visit(l, sweep, start);
+    end_exact_tile(l, s->exact_sums);
+    /* A tile that a slice cuts is ended by the slice that completes it, as if it had not been cut. */
+    Value is_complete =
+        has_slices ? AND(GT(after, sweep->from), OR(LE(after, sweep->to), s->is_last_slice)) : boolean(true);
+    WHEN (is_complete) end_tile(l, collector, warp);
+}
+
+static void sweep_contiguous(Lowering *l, const Schedule *s, const Collector *collector, Warp warp,
+                             Value own_items, Value share) {
+    Builder *b = l->b;
+    const Sweep *sweep = s->sweep;
+    Value first =
+        MUL(ADD(MUL(AS(I64, share), s->tile_items), MUL(AS(I64, common_warp_idx(b, warp)), s->warp_items)),
+            s->trips);
+    Value start = VARIABLE(first), end = ADD(first, MUL(own_items, s->trips));
+    if (!sweep->is_lockstep) end = MIN(end, sweep->to);
+    if (sweep->begin_tiles) sweep->begin_tiles(l, sweep);
+    LOOP (tiles) {
+        build_break_if(b, GE(start, end), tiles);
+        Value after = ADD(start, own_items);
+        sweep_tile(l, s, collector, warp, build_snapshot(b, start), after);
+        build_break_if(b, has_to_stop(l, sweep, warp), tiles);
+        SET(start, after);
+    }
+}
+
+static void sweep_in_turn(Lowering *l, const Schedule *s, const Collector *collector, Warp warp,
+                          Value own_items, Value share) {
+    Builder *b = l->b;
+    const Sweep *sweep = s->sweep;
+    Value offset = MUL(AS(I64, common_warp_idx(b, warp)), s->warp_items), taken = VARIABLE(u32(0));
+    Value first = MUL(AS(I64, share), MUL(s->tile_items, s->deal)),
+          last = MUL(SUB(CEIL_DIV(sweep->count, s->tile_items), 1), s->tile_items);
+    Value start = VARIABLE(ADD(sweep->is_reversed ? SUB(last, first) : first, offset));
+    Value to_next_deal = MUL(ADD(MUL(SUB(sweep->shares, 1), s->deal), 1), s->tile_items);
+    LOOP (tiles) {
+        build_break_if(b, sweep->is_reversed ? LT(start, 0) : GE(start, sweep->to), tiles);
+        sweep_tile(l, s, collector, warp, build_snapshot(b, start), ADD(start, own_items));
+        build_break_if(b, has_to_stop(l, sweep, warp), tiles);
+        Value ends_deal = s->deal == 1 ? boolean(true) : EQ(taken, s->deal - 1);
+        SET(start, build_binary(b, sweep->is_reversed ? OP_SUB : OP_ADD, start,
+                                SELECT(ends_deal, to_next_deal, s->tile_items)));
+        SET(taken, SELECT(ends_deal, u32(0), ADD(taken, 1)));
+    }
+}
+
+/* The same tiles, but a warp takes whichever part of them is next, so that one with a long range holds up no
+ * others. */
+static void sweep_pooled(Lowering *l, const Schedule *s, const Collector *collector, Warp warp, Value share) {
+    Builder *b = l->b;
+    const Sweep *sweep = s->sweep;
+    uint32_t warps = team_warp_count(l);
+    Value part = VARIABLE(common_warp_idx(b, warp));
+    LOOP (parts) {
+        Value tile = ADD(MUL(AS(I64, DIV(part, warps)), sweep->shares), AS(I64, share));
+        Value start = MUL(ADD(MUL(tile, warps), AS(I64, REM(part, warps))), sweep->owners);
+        build_break_if(b, GE(start, sweep->to), parts);
+        sweep_tile(l, s, collector, warp, start, ADD(start, sweep->owners));
+        build_break_if(b, has_to_stop(l, sweep, warp), parts);
+        WHEN (EQ(lane_idx(b), 0))
+            SET(part, atomic(b, "add", loop_room_place(l, s->pool), u32(1), ORDER_RELAXED));
+        SET(part, value_in_lane(b, warp, part, u32(0)));
+    }
 }
 
 static void sweep_tiles(Lowering *l, const Schedule *s, const Collector *collector, Value share) {
     Builder *b = l->b;
     const Sweep *sweep = s->sweep;
-    Warp warp = sweep->thread_items ? own_warp(b, l->block_size) : team_warp(l);
-    Value own_items = sweep->thread_items ? AS(I64, MUL(warp.count, sweep->thread_items)) : sweep->owners;
-    Value share_items = MUL(s->tile_items, sweep->is_contiguous ? s->trips : i64(s->deal));
-    Value warp_items = sweep->is_contiguous ? MUL(s->warp_items, s->trips) : s->warp_items;
-    Value start =
-        VARIABLE(ADD(MUL(AS(I64, share), share_items), MUL(AS(I64, common_warp_idx(b, warp)), warp_items)));
-    Value end = sweep->is_contiguous ? ADD(start, MUL(own_items, s->trips)) : sweep->to;
-    if (sweep->is_contiguous && !sweep->is_lockstep) end = MIN(end, sweep->to);
-    Value taken = VARIABLE(u32(0));
-    bool has_slices = l->settings->size_limit != 0;
-
-    if (sweep->begin_tiles) sweep->begin_tiles(l, sweep);
-    LOOP (tiles) {
-        build_break_if(b, GE(start, end), tiles);
-        Value after = ADD(start, own_items);
-        WHEN (has_slices && !sweep->is_lockstep ? GT(after, sweep->from) : boolean(true))
-            sweep->visit(l, sweep, build_snapshot(b, start));
-        /* A tile that a slice cuts is ended by the slice that completes it, as if it had not been cut. */
-        Value is_complete = has_slices
-                                ? AND(GT(after, sweep->from), OR(LE(after, sweep->to), s->is_last_slice))
-                                : boolean(true);
-        WHEN (is_complete) end_tile(l, collector, warp);
-        build_break_if(b, has_to_stop(l, sweep, warp), tiles);
-        if (sweep->is_contiguous)
-            SET(start, after);
+    if (s->is_pooled) {
+        sync_block(b);
+        WHEN (is_first_thread(l)) write_memory(b, loop_room_place(l, s->pool), u32(team_warp_count(l)));
+        sync_block(b);
+    }
+    WHEN (sweep->thread_items ? boolean(true) : is_team_thread(l)) {
+        Warp warp = sweep->thread_items ? own_warp(b, l->block_size) : team_warp(l);
+        Value own_items = sweep->thread_items ? AS(I64, MUL(warp.count, sweep->thread_items)) : sweep->owners;
+        if (s->is_pooled)
+            sweep_pooled(l, s, collector, warp, share);
         else
-            advance_in_turn(b, s, start, taken);
+            (sweep->is_contiguous ? sweep_contiguous : sweep_in_turn)(l, s, collector, warp, own_items,
+                                                                      share);
     }
 }
+
+/* ---- Shares and slices ---- */
 
 static void sweep_share(Lowering *l, const Schedule *s, Value share) {
     Builder *b = l->b;
@@ -136,7 +198,7 @@ static void sweep_share(Lowering *l, const Schedule *s, Value share) {
         carry = indexed_place(b, all, ADD(MUL(share, l->block_size), thread_idx(b)), record_size(carried));
         WHEN (NOT(s->is_first_slice)) load_states(l, carry, carried);
     }
-    WHEN (s->sweep->thread_items ? boolean(true) : is_team_thread(l)) sweep_tiles(l, s, &collector, share);
+    sweep_tiles(l, s, &collector, share);
     WHEN (s->is_last_slice) {
         end_share(l, &collector, share);
         begin_else(b);
@@ -149,6 +211,7 @@ static void sweep_slice(Lowering *l, const Schedule *s) {
     const Sweep *sweep = s->sweep;
     Storages arrays = binned_arrays(l->unit, sweep->loop);
     Value shares = AS(U32, sweep->shares);
+    begin_exact_fronts(l, s->exact_sums, sweep->loop, sweep->thread_items);
     begin_bins(l, arrays);
     if (sweep->board) {
         Value share = VARIABLE(first_share(l, sweep->board, shares));
@@ -162,6 +225,7 @@ static void sweep_slice(Lowering *l, const Schedule *s) {
         COUNT (share, block_idx(b), shares, AS(U32, grid_size(l))) sweep_share(l, s, share);
     }
     end_bins(l, arrays);
+    end_exact_fronts(l, s->exact_sums);
 }
 
 static void sweep_slices(Lowering *l, Schedule *s) {
@@ -188,6 +252,7 @@ void run_sweep(Lowering *l, Sweep *sweep) {
                   .site = site_of(l, sweep->loop),
                   .is_first_slice = boolean(true),
                   .is_last_slice = boolean(true)};
+    s.exact_sums = fronted_sums(l->unit, sweep->loop);
     plan_shares(l, &s);
     open_site(l, s.site, sweep->shares);
     sweep->from = i64(0);

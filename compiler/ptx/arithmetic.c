@@ -176,10 +176,11 @@ static void print_integer_op(Printer *p, const Stmt *stmt, const Words *w) {
     const char *name = op_info[stmt->op].name, *type = ptx_type(w->type), *bits = ptx_bits(w->type);
     switch (stmt->op) {
     case OP_MUL: print_plain(p, w, "mul.lo", type); break;
+    case OP_MUL_WIDE: print_plain(p, w, "mul.wide", type); break;
     case OP_MUL_HIGH: print_plain(p, w, "mul.hi", type); break;
     case OP_DIV:
     case OP_REM:
-        if (is_signed(w->type) && (stmt->operands.at[1].reg || integer_of(stmt->operands.at[1]) == -1))
+        if (is_signed(w->type))
             print_signed_division(p, stmt, w);
         else
             print_plain(p, w, name, type);
