@@ -56,6 +56,8 @@ const char *generate_module(Program *program, const char *dump_after) {
     Unit *unit = program->unit;
     size_t pass_count = dump_after ? count_passes(unit, dump_after) : COUNT_OF(pipeline);
     Text description = {0}, code = {0};
+    text_add(unit, &description, "");
+    text_add(unit, &code, "");
     describe_structs(program, &description);
     EACH (Kernel *, each, program->kernels) {
         Kernel *kernel = *each;
@@ -71,5 +73,5 @@ const char *generate_module(Program *program, const char *dump_after) {
         describe_kernel(program, kernel, kernel->launch, arguments, &description);
         print_entry(program, kernel, kernel->launch, arguments, &code);
     }
-    return dump_after ? (code.bytes ? code.bytes : "") : assemble_module(program, description, code);
+    return dump_after ? code.bytes : assemble_module(program, description.bytes, code.bytes);
 }

@@ -119,41 +119,48 @@ void *unit_make_room(Unit *unit, void *items, uint32_t count, uint32_t *capacity
 
 /* ---- Text ---- */
 
-static size_t print_at_end(Text *text, const char *format, va_list arguments) {
-    char *end = text->bytes ? text->bytes + text->length : NULL;
-    int length = vsnprintf(end, text->capacity - text->length, format, arguments);
-    return length < 0 ? 0 : (size_t)length;
-}
-
-/* Allocating may unwind, so it stands between two passes over the arguments and never within one. */
-#define APPEND_FORMATTED(unit, text, format)                                                                 \
-    for (bool is_done = false; !is_done;) {                                                                  \
-        va_list arguments;                                                                                   \
-        va_start(arguments, format);                                                                         \
-        size_t printed = print_at_end(text, format, arguments);                                              \
-        va_end(arguments);                                                                                   \
-        is_done = keep_or_grow(unit, text, printed);                                                         \
-    }
-
-static bool keep_or_grow(Unit *unit, Text *text, size_t printed) {
-    if (printed < text->capacity - text->length) {
-        text->length += printed;
-        return true;
-    }
-    size_t capacity = 2 * text->length + printed + 1;
+static void make_text_room(Unit *unit, Text *text, size_t more) {
+    if (more < text->capacity - text->length) return;
+    size_t capacity = 2 * text->length + more + 1;
     char *bytes = NEW_ARRAY(unit, char, capacity);
     if (text->bytes) memcpy(bytes, text->bytes, text->length);
     *text = (Text){bytes, text->length, capacity};
-    return false;
 }
 
+void text_add(Unit *unit, Text *text, const char *string) {
+    size_t length = strlen(string);
+    make_text_room(unit, text, length);
+    memcpy(text->bytes + text->length, string, length + 1);
+    text->length += length;
+}
+
+/* Allocating may unwind, so it stands between two passes over the arguments and never within one. Short
+ * texts, which are nearly all, need only the first. */
+#define APPEND_FORMATTED(unit, text, format)                                                                 \
+    do {                                                                                                     \
+        char line[256];                                                                                      \
+        va_list arguments;                                                                                   \
+        va_start(arguments, format);                                                                         \
+        size_t length = (size_t)vsnprintf(line, sizeof line, format, arguments);                             \
+        va_end(arguments);                                                                                   \
+        if (length < sizeof line) {                                                                          \
+            text_add(unit, text, line);                                                                      \
+            break;                                                                                           \
+        }                                                                                                    \
+        make_text_room(unit, text, length);                                                                  \
+        va_start(arguments, format);                                                                         \
+        vsnprintf((text)->bytes + (text)->length, length + 1, format, arguments);                            \
+        va_end(arguments);                                                                                   \
+        (text)->length += length;                                                                            \
+    } while (false)
+
 void text_append(Unit *unit, Text *text, const char *format, ...) {
-    APPEND_FORMATTED(unit, text, format)
+    APPEND_FORMATTED(unit, text, format);
 }
 
 const char *unit_format(Unit *unit, const char *format, ...) {
     Text text = {0};
-    APPEND_FORMATTED(unit, &text, format)
+    APPEND_FORMATTED(unit, &text, format);
     return text.bytes;
 }
 

@@ -44,6 +44,7 @@ typedef struct Text {
     char *bytes;
     size_t length, capacity;
 } Text;
+void text_add(Unit *unit, Text *text, const char *string);
 PRINTF_LIKE(3) void text_append(Unit *unit, Text *text, const char *format, ...);
 PRINTF_LIKE(2) const char *unit_format(Unit *unit, const char *format, ...);
 const char *unit_copy(Unit *unit, const char *bytes, size_t length);

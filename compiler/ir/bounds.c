@@ -77,7 +77,7 @@ static void hoist_checks(const Bounds *bounds, Builder *b, Stmt *loop, bool is_s
             bool is_known = false;
             EACH (Checked, known, checked)
                 is_known = is_known || (same_value(known->length, wanted.length) &&
-                                        same_affine(&known->index, &wanted.index));
+                                        is_equal_affine(&known->index, &wanted.index));
             if (is_known) continue;
             check_before_loop(b, loop, *access, d, &wanted.index);
             PUSH(unit, checked, wanted);

@@ -101,11 +101,22 @@ bool affine_in(Unit *unit, Value value, const Stmt *loop, Affine *affine) {
     return affine->stride.type != VOID;
 }
 
-bool same_affine(const Affine *a, const Affine *b) {
-    if (!same_value(a->stride, b->stride) || a->offset.count != b->offset.count) return false;
+/* The same value, or the same few operations on fixed values. */
+static bool is_equal(Value x, Value y, int depth) {
+    if (same_value(x, y)) return depth == 0 || !is_variable(x);
+    const Stmt *first = x.reg ? x.reg->definition : NULL, *second = y.reg ? y.reg->definition : NULL;
+    if (!first || !second || depth == 4 || first->op != second->op || x.type != y.type) return false;
+    if (op_info[first->op].class != CLASS_PURE || first->memory_type != second->memory_type) return false;
+    for (uint32_t i = 0; i < first->operands.count; i++)
+        if (!is_equal(first->operands.at[i], second->operands.at[i], depth + 1)) return false;
+    return true;
+}
+
+bool is_equal_affine(const Affine *a, const Affine *b) {
+    if (!is_equal(a->stride, b->stride, 0) || a->offset.count != b->offset.count) return false;
     for (uint32_t i = 0; i < a->offset.count; i++) {
         Term x = a->offset.at[i], y = b->offset.at[i];
-        if (!same_value(x.value, y.value) || x.is_negated != y.is_negated) return false;
+        if (!is_equal(x.value, y.value, 0) || x.is_negated != y.is_negated) return false;
     }
     return true;
 }

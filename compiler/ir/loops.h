@@ -27,7 +27,7 @@ typedef struct Affine {
 } Affine;
 
 bool affine_in(Unit *unit, Value value, const Stmt *loop, Affine *affine);
-bool same_affine(const Affine *a, const Affine *b);
+bool is_equal_affine(const Affine *a, const Affine *b);
 bool has_unit_stride(const Affine *affine);
 bool has_planned_offset(const Affine *affine);
 

@@ -22,27 +22,13 @@ static Value choose_width(Lowering *l, const Inner *inner, Value length, Value w
     return width;
 }
 
-/* The passes come one after another, so each lane asks for the start of its range before the first. */
-static void prefetch_range(Lowering *l, const Inner *inner, Work work) {
-    Builder *b = l->b;
-    EACH (Stream, stream, inner->streams->all) {
-        if (stream->is_store || !has_unit_stride(&stream->index)) continue;
-        uint32_t size = stream->storage->element->size;
-        Place first = stream_place(l, stream, work.begin);
-        prefetch(b, first);
-        if (KNOB("PASSPF", 1) > 1)
-            prefetch(b, indexed_place(b, first, MIN(SUB(work.length, 1), 128 / size), size));
-    }
-}
-
 /* Each pass, the teams take the ranges of as many neighbouring lanes. */
 static void run_passes(Lowering *l, Inner *inner, Work work, Value width) {
     Builder *b = l->b;
     Warp warp = team_warp(l);
     Value lane = lane_idx(b), shift = count_ones(b, SUB(width, 1)), teams = SHR(warp.count, shift);
     Value waiting = VARIABLE(ballot(b, warp, GT(work.length, 0)));
-    if (KNOB("PASSPF", 1))
-        WHEN (AND(GT(width, 1), GT(work.length, 0))) prefetch_range(l, inner, work);
+
     LOOP (passes) {
         Value first = AND(lowest_one(b, waiting), NOT(SUB(teams, 1))), own_team = SUB(lane, first);
         Work taken = work_of_lane(l, work, ADD(first, SHR(lane, shift)));

@@ -4,7 +4,7 @@
 #include "compiler/lower/cells.h"
 #include "compiler/lower/memory.h"
 
-enum { MAX_ENTRIES = 4096, MIN_ENTRIES = 8 };
+enum { MAX_ENTRIES = 8192, MIN_ENTRIES = 8 };
 
 struct Bins {
     Storage *array;
@@ -12,6 +12,8 @@ struct Bins {
     uint32_t room, entries;
     Value fits;         /* planned. If it does not, the upper half of the table holds the lower half's tags */
     Value copies, used; /* planned: entries for each group, a power of two, and in all */
+
+    Value own_copy; /* the address of this thread's entry for group 0 */
 
     /* Feeds of one group in a row join here first, where cells would make threads retry. No value if not. */
     Value recent_index;
@@ -62,6 +64,10 @@ static Bins *new_bins(Lowering *l, Storage *array, uint32_t entries) {
 
     COUNT (entry, thread_idx(b), AS(U32, SELECT(bins->fits, bins->used, i64(entries))), l->block_size)
         clear_cell(l, bins->monoid, entry_place(l, bins, entry));
+    /* Through a shuffle, or the assembler would work it out again for each item. */
+    Value own_copy =
+        place_address(b, entry_place(l, bins, AND(thread_idx(b), AS(U32, SUB(bins->copies, 1)))));
+    bins->own_copy = value_in_lane(b, own_warp(b, l->block_size), own_copy, lane_idx(b));
     if (retries_in_shared(bins->monoid)) {
         bins->recent_index = VARIABLE(i64(-1));
         bins->recent = new_state(l, bins->monoid);
@@ -72,7 +78,8 @@ static Bins *new_bins(Lowering *l, Storage *array, uint32_t entries) {
 void begin_bins(Lowering *l, Storages arrays) {
     uint32_t size = 0;
     EACH (Storage *, array, arrays) size += cell_size(monoid_of(l, (*array)->reducer));
-    uint32_t entries = size ? floor_power_of_two(smaller(shared_budget(l) / size, MAX_ENTRIES)) : 0;
+    uint32_t entries =
+        size ? floor_power_of_two(smaller(shared_budget(l) / size, KNOB("ENT", MAX_ENTRIES))) : 0;
     if (entries < MIN_ENTRIES) return;
     EACH (Storage *, array, arrays) (*array)->accumulator->bins = new_bins(l, *array, entries);
     sync_block(l->b);
@@ -92,20 +99,19 @@ static Value claims_entry(Lowering *l, const Bins *bins, Value entry, Value inde
 
 static void deposit(Lowering *l, const Bins *bins, Value index, State fed) {
     Builder *b = l->b;
-    Value copies = AS(U32, bins->copies);
-    Value entry = VARIABLE(ADD(MUL(AS(U32, index), copies), AND(thread_idx(b), SUB(copies, 1))));
-    Value is_private = VARIABLE(boolean(true));
+    uint32_t size = cell_size(bins->monoid);
+    Value copies = AS(U32, bins->copies), is_private = VARIABLE(boolean(true));
+    Place place = {SPACE_SHARED,
+                   VARIABLE(ADD(bins->own_copy, MUL(AS(U32, index), AS(U32, MUL(bins->copies, size))))), 0};
     WHEN (NOT(bins->fits)) {
-        Value scattered = SHR(MUL(AS(U32, index), 0x9e3779b1), 20);
-        SET(entry,
-            AND(ADD(MUL(scattered, copies), AND(thread_idx(b), SUB(copies, 1))), bins->entries / 2 - 1));
+        Value scattered = SHR(MUL(AS(U32, index), 0x9e3779b1), 16);
+        Value entry =
+            AND(ADD(MUL(scattered, copies), AND(thread_idx(b), SUB(copies, 1))), bins->entries / 2 - 1);
+        SET(place.address, place_address(b, entry_place(l, bins, entry)));
         SET(is_private, claims_entry(l, bins, entry, index));
+        WHEN (NOT(is_private)) feed_cell(l, cell_place(l, bins->array, index), fed);
     }
-    WHEN (is_private) {
-        feed_cell(l, entry_place(l, bins, entry), fed);
-        begin_else(b);
-        feed_cell(l, cell_place(l, bins->array, index), fed);
-    }
+    WHEN (is_private) feed_cell(l, place, fed);
 }
 
 static void deposit_recent(Lowering *l, const Bins *bins) {

@@ -68,7 +68,8 @@ void lower_store(Lowering *l, const Stmt *stmt) {
     if (give_to_stream(l, stmt)) return;
     bool is_once_in_block = stmt->is_once && stmt->storage->kind == STORAGE_SHARED;
     if (is_once_in_block) sync_block(b);
-    WHEN (is_once_in_block ? is_first_thread(l) : stmt->is_once ? is_leader(l) : boolean(true)) {
+    Value is_mine = stmt->storage->kind == STORAGE_LOCAL ? boolean(true) : l->may_store;
+    WHEN (is_once_in_block ? is_first_thread(l) : stmt->is_once ? is_leader(l) : is_mine) {
         Place element = element_place(l, stmt->storage, lowered(l, stmt->operands.at[0]));
         for (uint32_t i = 1; i < stmt->operands.count; i++) {
             mark_iteration(l, stmt);

@@ -8,13 +8,14 @@
 #include "compiler/lower/postbox.h"
 #include "compiler/lower/teams.h"
 
-/* Shares come in multiples of an H100's multiprocessors. Any other GPU takes the same shares in other rounds.
- */
-enum { SHARE_UNIT = 132, MAX_PARTIALS_BYTES = 400 << 10 };
+enum { MAX_PARTIALS_BYTES = 400 << 10 };
 
 uint32_t most_shares(Lowering *l, const Stmt *loop) {
     bool is_flat = loop->op == OP_FORALL && !has_parallel_loop(loop->body);
-    uint32_t threads = is_flat && !l->launch->has_barriers ? 2048 : 1024, record = 0;
+    uint32_t threads = is_flat && !l->launch->has_barriers ? 2048
+                       : is_flat                           ? KNOB("BT", 1024)
+                                                           : 1024,
+             record = 0;
     uint32_t blocks = smaller(threads / align_up(l->block_size, WARP_SIZE), 16);
     Storages fed = fed_scalars(l->unit, loop);
     EACH (Storage *, storage, fed) record += monoid_of(l, (*storage)->reducer)->size;
@@ -105,7 +106,7 @@ void leave_partials(Lowering *l, const Site *site, Value share, States partials)
         PUSH(l->unit, states, is_narrowed ? new_state(l, site->models.at[i].monoid) : partials.at[i]);
         if (is_narrowed) merge_state(l, states.at[i], partials.at[i]);
     }
-    reduce_in_block(l, states);
+    (is_parallel_loop(site->stmt) ? reduce_in_block : reduce_to_first_thread)(l, states);
     if (site->stmt != l->posting_loop) {
         WHEN (is_first_thread(l))
             store_states(l, indexed_place(b, records_place(l, site), share, record_size(states)), states);
@@ -215,10 +216,11 @@ static void fold_slots_if_last(Lowering *l, Storages slots) {
 
 /* Gives whether the block is to go on: all blocks have come, as far as it waits to learn, and none has
  * faulted. */
-static Value meet(Lowering *l, uint32_t word_offset, Value waits, Storages slots) {
+static Value meet(Lowering *l, uint32_t word_offset, Value waits, Storages slots, bool has_just_met) {
     Builder *b = l->b;
     report_faults(l);
-    Value goes_on = VARIABLE(NOT(any_in_block(b, has_faulted(l))));
+    Value goes_on = VARIABLE(has_just_met && !l->faults.are_possible ? boolean(true)
+                                                                     : NOT(any_in_block(b, has_faulted(l))));
     if (slots.count)
         WHEN (is_first_thread(l)) fold_slots_if_last(l, slots);
     WHEN (slots.count ? boolean(true) : NE(grid_size(l), 1)) {
@@ -236,12 +238,14 @@ static Value meet(Lowering *l, uint32_t word_offset, Value waits, Storages slots
             SET(is_complete, AND(has_flipped(b, arrival.before, now), NOT(tells_of_fault(b, now))));
         }
         SET(goes_on, any_in_block(b, is_complete));
+        begin_else(b);
+        if (has_just_met) sync_block(b);
     }
     return goes_on;
 }
 
 Value arrives_last(Lowering *l, uint32_t word) {
-    return meet(l, word, boolean(false), (Storages){0});
+    return meet(l, word, boolean(false), (Storages){0}, false);
 }
 
 void suspend(Lowering *l, Value is_last, uint32_t next) {
@@ -259,7 +263,7 @@ void lower_barrier(Lowering *l, const Settlement *settlement, Site *replacing) {
     l->barrier_count++;
     l->has_uncounted_barriers |= b->open != NULL;
 
-    Value goes_on = meet(l, BARRIER_WORD, is_resident, pending->slots);
+    Value goes_on = meet(l, BARRIER_WORD, is_resident, pending->slots, replacing != NULL);
     WHEN (goes_on) {
         EACH (Stmt *, loop, pending->loops) settle_for_block(l, site_of(l, *loop), loop == pending->loops.at);
         EACH (Storage *, storage, pending->slots) {

@@ -5,6 +5,10 @@
 #include "compiler/lower/passes.h"
 #include "compiler/lower/state.h"
 
+/* Shares come in multiples of an H100's multiprocessors. Any other GPU takes the same shares in other rounds.
+ */
+enum { SHARE_UNIT = 132 };
+
 /* A loop or collective that leaves a record of partials for each of its shares. */
 typedef struct Site {
     const Stmt *stmt;

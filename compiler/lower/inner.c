@@ -57,12 +57,13 @@ static bool prefers_across(const Analysis *a) {
 }
 
 static void choose_items(const Lowering *l, Inner *inner) {
-    uint32_t affordable = KNOB("UCOST", UNROLLED_COST) / body_cost(inner->loop->body), loaded = 1;
+    uint32_t affordable = UNROLLED_COST / body_cost(inner->loop->body), loaded = 1;
     EACH (Stream, stream, inner->streams->all)
         loaded += stream->is_store ? 0 : stream->storage->element->size;
     inner->items = floor_power_of_two(smaller(affordable, MAX_ITEMS));
     uint32_t wanted = larger(MAX_ITEMS, BYTES_IN_FLIGHT / larger(loaded - 1, 1));
-    inner->long_items = floor_power_of_two(smaller(affordable, smaller(wanted, MAX_LONG_ITEMS)));
+    inner->long_items =
+        floor_power_of_two(smaller(KNOB("LONGU", 2) * affordable, smaller(wanted, MAX_LONG_ITEMS)));
     if (l->settings->items_per_thread)
         inner->items = inner->long_items = floor_power_of_two(l->settings->items_per_thread);
 }
@@ -146,7 +147,7 @@ Work load_work(Lowering *l, const Inner *inner, Place place, Value lane) {
 
 /* ---- Folding ---- */
 
-static States aim_feeds(Lowering *l, const Inner *inner, States states) {
+States aim_feeds(Lowering *l, const Inner *inner, States states) {
     States before = {0};
     for (uint32_t i = 0; i < states.count; i++) {
         Accumulator *accumulator = lowered_accumulator(l, inner->targets.at[i]);

@@ -55,6 +55,8 @@ Work load_work(Lowering *l, const Inner *inner, Place place, Value lane);
 /* Gives new states, which the first member holds. Unless the team is one lane, all of the warp must take
  * part. */
 States fold_range(Lowering *l, Inner *inner, Work work, Team team);
+/* Sends the body's feeds to these states, and gives those that had them before. */
+States aim_feeds(Lowering *l, const Inner *inner, States states);
 void feed_targets(Lowering *l, const Inner *inner, States partials);
 
 /* The two ways to run the ranges of a warp's lanes. A lane without one has length 0. */

@@ -207,7 +207,7 @@ void lower_kernel(Program *program, Kernel *kernel) {
                        .status = new_register(program, I64, REGISTER_TEMPORARY, "status"),
                        .step = new_register(program, I64, REGISTER_TEMPORARY, "step"),
                        .has_barriers = survey.has_barriers};
-    launch->least_blocks = smaller(1024 / align_up(launch->block_size, WARP_SIZE), 16);
+    launch->least_blocks = smaller(KNOB("LB", 1024) / align_up(launch->block_size, WARP_SIZE), 16);
 
     Block body = {0}, whole = {0};
     Builder builder = new_builder(program, &body);
@@ -220,6 +220,7 @@ void lower_kernel(Program *program, Kernel *kernel) {
                               .b = &builder,
                               .copier = new_copier(&builder),
                               .is_sliced = boolean(false),
+                              .may_store = boolean(true),
                               .nested_loop_count = survey.nested_loops};
     l->copier.rewrite = lower_stmt;
     l->copier.context = l;

@@ -67,6 +67,7 @@ typedef struct Lowering {
     struct Streams *streams;
     struct Nest *nest;
     bool is_in_reducer;
+    Value may_store;        /* of the threads that repeat an iteration, only one makes its stores */
     bool has_read_forwards; /* the last flat loop went up through an array */
 } Lowering;
 

@@ -5,6 +5,7 @@
 #include "compiler/lower/collector.h"
 #include "compiler/lower/loops.h"
 #include "compiler/lower/memory.h"
+#include "compiler/lower/rows.h"
 
 /* A body that reads its rows more than once should find them in the L1 cache. */
 enum { CACHED_ITEMS = 512 };
@@ -20,7 +21,7 @@ enum { UNHELPED_ITEMS = 1 << 14 };
 
 /* The first items of the ranges this many tiles on are prefetched, if the mean length is no more than this.
  */
-enum { LOOKAHEAD = 2, PREFETCHED_LENGTH = 32 };
+enum { LOOKAHEAD = 2, PREFETCHED_LENGTH = 6 };
 
 static void note_stmt(Stmt *stmt, void *context) {
     Lowering *l = context;
@@ -42,7 +43,7 @@ static bool is_surely_indexed(const Nest *nest) {
     return true;
 }
 
-static void plan_help(Lowering *l, Nest *nest, Sweep *sweep) {
+static void plan_help(Lowering *l, Nest *nest, Sweep *sweep, Value may_need_help) {
     Builder *b = l->b;
     Value is_needed = boolean(false), items = largest_array(l);
     uint32_t record = 0;
@@ -58,7 +59,7 @@ static void plan_help(Lowering *l, Nest *nest, Sweep *sweep) {
                 MIN(CEIL_DIV(items, (int64_t)WARP_ITEMS * team_warp_count(l)), most_shares(l, nest->loop)));
     if (is_false(is_needed)) return;
     if (is_surely_indexed(nest)) is_needed = AND(is_needed, GT(items, UNHELPED_ITEMS));
-    sweep->board = new_board(l, is_needed, record / 2 + 8);
+    sweep->board = new_board(l, AND(is_needed, may_need_help), record / 2 + 8);
     EACH (Inner *, inner, nest->inners) {
         Value length = planned_length(b, (*inner)->loop);
         if (is_constant(length) && length.bits <= short_length(l, *inner)) continue;
@@ -85,12 +86,12 @@ static Value count_owners(Lowering *l, const Nest *nest, const Sweep *sweep) {
     return MAX(owners, 1);
 }
 
-Nest *plan_nest(Lowering *l, Sweep *sweep) {
+Nest *plan_nest(Lowering *l, Sweep *sweep, Value may_need_help) {
     Nest *nest = l->nest = NEW(l->unit, Nest);
     nest->loop = sweep->loop;
     walk(nest->loop->body, note_stmt, l);
     l->nest = NULL;
-    plan_help(l, nest, sweep);
+    plan_help(l, nest, sweep, may_need_help);
     sweep->owners = count_owners(l, nest, sweep);
     return nest;
 }
@@ -130,10 +131,10 @@ static void visit_iterations(Lowering *l, const Sweep *sweep, Value start) {
     Builder *b = l->b;
     const Nested *nested = sweep->context;
     Value position = ADD(start, AS(I64, lane_idx(b))), is_owner = owns_iteration(l, sweep, start);
-    Value later = ADD(position, MUL(sweep->owners,
-                                    sweep->is_contiguous
-                                        ? i64(LOOKAHEAD)
-                                        : MUL(sweep->shares, KNOB("AHEAD", LOOKAHEAD) * team_warp_count(l))));
+    Value later =
+        ADD(position, MUL(sweep->owners, sweep->is_contiguous
+                                             ? i64(LOOKAHEAD)
+                                             : MUL(sweep->shares, (int64_t)LOOKAHEAD * team_warp_count(l))));
     Values addresses = look_ahead(l, nested->nest, ADD(nested->begin, later),
                                   AND(AND(is_owner, nested->has_short_ranges), LT(later, sweep->count)));
     bind_value(&l->copier, sweep->loop->results.at[0], ADD(nested->begin, position));
@@ -142,7 +143,8 @@ static void visit_iterations(Lowering *l, const Sweep *sweep, Value start) {
         WHEN (NE(*address, 0)) prefetch(b, global_place(*address));
 }
 
-void lower_nested_loop(Lowering *l, const Stmt *loop) {
+/* `is_wanted` is a planned bool; it takes no room for help where that does not hold. */
+static void lower_by_owners(Lowering *l, const Stmt *loop, Value is_wanted) {
     Builder *b = l->b;
     Nested nested = {.begin = lowered(l, loop->operands.at[0])};
     Sweep sweep = {.loop = loop,
@@ -150,7 +152,17 @@ void lower_nested_loop(Lowering *l, const Stmt *loop) {
                    .is_contiguous = keeps_order(fed_scalars(l->unit, loop)),
                    .visit = visit_iterations,
                    .context = &nested};
-    nested.nest = plan_nest(l, &sweep);
-    nested.has_short_ranges = LE(DIV(largest_array(l), KNOB("PREF", PREFETCHED_LENGTH)), sweep.count);
+    nested.nest = plan_nest(l, &sweep, is_wanted);
+    nested.has_short_ranges = LE(DIV(largest_array(l), PREFETCHED_LENGTH), sweep.count);
     run_sweep(l, &sweep);
+}
+
+void lower_nested_loop(Lowering *l, const Stmt *loop) {
+    Builder *b = l->b;
+    Rows *rows = analyse_rows(l, loop);
+    Value fit = rows ? rows_fit(b, rows) : boolean(false);
+    if (rows)
+        WHEN (fit) lower_rows(l, rows);
+    if (!is_true(fit))
+        WHEN (NOT(fit)) lower_by_owners(l, loop, NOT(fit));
 }

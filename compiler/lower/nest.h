@@ -24,7 +24,7 @@ typedef struct Nest {
 } Nest;
 
 /* Fills in the sweep's `owners` and `board`, for its `count`. */
-Nest *plan_nest(Lowering *l, Sweep *sweep);
+Nest *plan_nest(Lowering *l, Sweep *sweep, Value may_need_help);
 /* Gives whether this lane owns the iteration `start + lane`. */
 Value owns_iteration(Lowering *l, const Sweep *sweep, Value start);
 /* Builds the loop's body, whose results are bound, for the lanes where `is_owner` holds. */

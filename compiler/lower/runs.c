@@ -182,6 +182,6 @@ void lower_runs(Lowering *l, const Stmt *loop) {
                    .item_at = runs_before_key,
                    .context = &runs};
     runs.room = reserve_loop_room(l, 8 * RING_SLOTS * team_warp_count(l));
-    runs.nest = plan_nest(l, &sweep);
+    runs.nest = plan_nest(l, &sweep, boolean(true));
     run_sweep(l, &sweep);
 }

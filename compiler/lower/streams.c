@@ -46,7 +46,7 @@ static void add_to_stream(Unit *unit, Streams *streams, Stmt *access, Affine ind
     Stream wanted = {.storage = access->storage, .index = index, .is_store = access->op == OP_STORE};
     EACH (Stream, stream, streams->all) {
         if (stream->storage != wanted.storage || stream->is_store != wanted.is_store ||
-            !same_affine(&stream->index, &index))
+            !is_equal_affine(&stream->index, &index))
             continue;
         PUSH(unit, stream->accesses, access);
         return;

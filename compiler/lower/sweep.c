@@ -7,8 +7,7 @@
 #include "compiler/lower/faults.h"
 #include "compiler/lower/memory.h"
 
-/* Up to this many tiles, one block is done sooner than two could meet. */
-enum { LONE_BLOCK_TILES = 2 };
+enum { MIN_ACTIVE_WARPS = 4 };
 
 typedef struct Schedule {
     Sweep *sweep;
@@ -50,9 +49,19 @@ void want_blocks(Lowering *l, Value blocks) {
 }
 
 static Value count_shares(Builder *b, const Schedule *s, Value count, Value tile_items, Value most) {
-    Value deals = CEIL_DIV(CEIL_DIV(count, tile_items), s->deal);
-    bool may_be_lone = s->sweep->thread_items && s->site->accumulators.count && s->deal == 1;
-    return MIN(may_be_lone ? SELECT(LE(deals, LONE_BLOCK_TILES), MIN(deals, 1), deals) : deals, most);
+    return MIN(CEIL_DIV(CEIL_DIV(count, tile_items), s->deal), most);
+}
+
+/* A range of a few tiles is done sooner by a few warps on each of many multiprocessors. One tile is best left
+ * to one block, which has no one to wait for. */
+static Value flat_tile_items(Lowering *l, const Schedule *s) {
+    Builder *b = l->b;
+    const Sweep *sweep = s->sweep;
+    Value whole = i64((int64_t)l->block_size * sweep->thread_items);
+    if (sweep->is_contiguous || sweep->is_lockstep || l->block_size % WARP_SIZE || !is_planned(sweep->count))
+        return whole;
+    Value warps = MAX(CEIL_DIV(sweep->count, MUL(s->warp_items, SHARE_UNIT)), KNOB("MINW", MIN_ACTIVE_WARPS));
+    return SELECT(LE(sweep->count, whole), whole, MIN(MUL(warps, s->warp_items), whole));
 }
 
 static void plan_shares(Lowering *l, Schedule *s) {
@@ -61,17 +70,17 @@ static void plan_shares(Lowering *l, Schedule *s) {
     Value most = s->site->capacity;
     s->deal = larger(l->settings->tiles_per_block, 1);
     s->warp_items = sweep->thread_items ? i64((int64_t)WARP_SIZE * sweep->thread_items) : sweep->owners;
-    s->tile_items = sweep->thread_items ? i64((int64_t)l->block_size * sweep->thread_items)
-                                        : MUL(sweep->owners, team_warp_count(l));
+    s->tile_items = sweep->thread_items ? flat_tile_items(l, s) : MUL(sweep->owners, team_warp_count(l));
 
-    /* A length that is data is most likely that of an array. */
+    /* Where shares are free there is one for each block. A length that is data is most likely that of an
+     * array. */
+    bool is_free = is_grouping_free(s->site->accumulators);
+    Value worthwhile = is_free ? MIN(most, plan_input(l->program, "@capacity", I64)) : most;
     if (is_planned(sweep->count))
-        want_blocks(l, count_shares(b, s, sweep->count, s->tile_items, most));
+        want_blocks(l, count_shares(b, s, sweep->count, s->tile_items, worthwhile));
     else if (sweep->thread_items)
-        want_blocks(l, count_shares(b, s, largest_array(l), s->tile_items, most));
-
-    if (is_grouping_free(s->site->accumulators))
-        most = s->site->accumulators.count ? MIN(most, grid_size(l)) : grid_size(l);
+        want_blocks(l, count_shares(b, s, largest_array(l), s->tile_items, worthwhile));
+    if (is_free) most = s->site->accumulators.count ? MIN(most, grid_size(l)) : grid_size(l);
     sweep->shares = count_shares(b, s, sweep->count, s->tile_items, most);
     s->is_pooled =
         sweep->is_uneven && !sweep->is_contiguous && s->deal == 1 && is_grouping_free(s->site->accumulators);
@@ -135,8 +144,11 @@ static void sweep_in_turn(Lowering *l, const Schedule *s, const Collector *colle
           last = MUL(SUB(CEIL_DIV(sweep->count, s->tile_items), 1), s->tile_items);
     Value start = VARIABLE(ADD(sweep->is_reversed ? SUB(last, first) : first, offset));
     Value to_next_deal = MUL(ADD(MUL(SUB(sweep->shares, 1), s->deal), 1), s->tile_items);
+    Value end = sweep->is_lockstep ? MUL(CEIL_DIV(sweep->to, s->tile_items), s->tile_items) : sweep->to;
+    if (!is_constant(s->tile_items) && sweep->thread_items)
+        SET(start, SELECT(LT(offset, s->tile_items), start, sweep->is_reversed ? i64(-1) : end));
     LOOP (tiles) {
-        build_break_if(b, sweep->is_reversed ? LT(start, 0) : GE(start, sweep->to), tiles);
+        build_break_if(b, sweep->is_reversed ? LT(start, 0) : GE(start, end), tiles);
         sweep_tile(l, s, collector, warp, build_snapshot(b, start), ADD(start, own_items));
         build_break_if(b, has_to_stop(l, sweep, warp), tiles);
         Value ends_deal = s->deal == 1 ? boolean(true) : EQ(taken, s->deal - 1);

@@ -105,7 +105,7 @@ static void reduce_by_tree(Lowering *l, States states) {
     }
 }
 
-static void reduce_to_first_thread(Lowering *l, States states) {
+void reduce_to_first_thread(Lowering *l, States states) {
     BlockAlgorithm algorithm = l->settings->block_algorithm;
     if (l->block_size * record_size(states) > MAX_RECORDS_BYTES) algorithm = BLOCK_WARP_SHUFFLE;
     if (algorithm == BLOCK_RAKING)

@@ -13,6 +13,8 @@ void reduce_in_teams(Lowering *l, Warp warp, Value width, Pairing pairing, State
 void reduce_in_warp(Lowering *l, Warp warp, States states);
 /* In thread order, by the `block_algorithm`; the first thread gets the result. */
 void reduce_in_block(Lowering *l, States states);
+/* The same, but the caller must have the block meet before anything else uses the scratch. */
+void reduce_to_first_thread(Lowering *l, States states);
 /* The same, and every thread gets it. */
 void reduce_for_block(Lowering *l, States states);
 

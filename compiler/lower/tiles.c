@@ -30,7 +30,10 @@ Value item_exists(Builder *b, const Tile *tile, uint32_t item) {
 
 static Place item_place(Lowering *l, const Stream *stream, Place first, const Tile *tile, uint32_t item) {
     Builder *b = l->b;
-    Value elements = MUL(AS(I64, item_offset(b, tile, item)), lowered(l, stream->index.stride));
+    Value offset = item_offset(b, tile, item);
+    if (tile->spare.type != VOID && !stream->is_store)
+        offset = SELECT(is_item_loaded(b, tile, item), offset, tile->spare);
+    Value elements = MUL(AS(I64, offset), lowered(l, stream->index.stride));
     return indexed_place(b, first, elements, stream->storage->element->size);
 }
 
@@ -214,6 +217,16 @@ static void read_all_vectors(Lowering *l, const Streams *streams, const Tile *ti
 void load_vectors(Lowering *l, Streams *streams, const Tile *tile) {
     new_items(l, streams, tile);
     read_all_vectors(l, streams, tile);
+}
+
+void load_clamped(Lowering *l, Streams *streams, const Tile *tile) {
+    Builder *b = l->b;
+    new_items(l, streams, tile);
+    WHEN (can_load_vectors(l, streams, tile, boolean(false))) {
+        read_all_vectors(l, streams, tile);
+        begin_else(b);
+        read_all_singly(l, streams, tile);
+    }
 }
 
 void collect_stores(Lowering *l, Streams *streams, const Tile *tile) {

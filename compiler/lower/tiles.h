@@ -10,6 +10,7 @@ typedef struct Tile {
     Value first;     /* the loop's index at the first item */
     Value pitch;     /* i32 */
     Value low, high; /* i32: only items this far from the first exist. No value is no bound */
+    Value spare;     /* i32, for `load_clamped`: the distance to a vector that surely exists */
     uint32_t items, run;
     uint32_t vector; /* items in one access; divides `run` */
 } Tile;
@@ -24,6 +25,8 @@ void load_singly(Lowering *l, Streams *streams, const Tile *tile);
 Value can_load_vectors(Lowering *l, const Streams *streams, const Tile *tile, Value is_interior);
 /* For a tile all of whose items exist. */
 void load_vectors(Lowering *l, Streams *streams, const Tile *tile);
+/* For a tile each of whose vectors exists wholly or not at all. */
+void load_clamped(Lowering *l, Streams *streams, const Tile *tile);
 /* Has the body's stores collected, until `store_vector` writes the vector that begins at this item. */
 void collect_stores(Lowering *l, Streams *streams, const Tile *tile);
 void store_vector(Lowering *l, const Streams *streams, const Tile *tile, uint32_t item);

@@ -19,7 +19,8 @@ void emit(Printer *p, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
-    text_append(p->unit, &p->code, "    %s%s;\n", p->guard, line);
+    const char *parts[] = {"    ", p->guard, line, ";\n"};
+    for (size_t i = 0; i < COUNT_OF(parts); i++) text_add(p->unit, &p->code, parts[i]);
 }
 
 const char *scratch(Printer *p, Scalar type) {
@@ -174,5 +175,6 @@ void print_entry(const Program *program, const Kernel *kernel, const Launch *lau
                         p.counts[class]);
     EACH (Storage *, local, launch->locals)
         text_append(unit, text, "    .local .align 16 .b8 local%u[%u];\n", (*local)->id, (*local)->bytes);
-    text_append(unit, text, "%s}\n", p.code.bytes);
+    text_add(unit, text, p.code.bytes);
+    text_add(unit, text, "}\n");
 }

@@ -53,16 +53,19 @@ static uint64_t checksum(const char *text) {
     return hash;
 }
 
-const char *assemble_module(const Program *program, Text description, Text entries) {
+const char *assemble_module(const Program *program, const char *description, const char *entries) {
     Unit *unit = program->unit;
     size_t target = 0;
     while (targets[target].arch != program->arch) target++;
-    const char *rest = unit_format(unit,
-                                   "//! source %s\n%s\n"
-                                   ".version %s\n.target sm_%u\n.address_size 64\n.file 1 \"%s\"\n\n"
-                                   ".extern .shared .align 16 .b8 rdsl_shared[];\n%s",
-                                   quoted(unit, unit_path(unit)), description.bytes ? description.bytes : "",
-                                   targets[target].version, program->arch, file_name(unit),
-                                   entries.bytes ? entries.bytes : "");
-    return unit_format(unit, "//! rdsl-module %d %016" PRIx64 "\n%s", MODULE_FORMAT, checksum(rest), rest);
+    Text rest = {0}, module = {0};
+    text_append(unit, &rest, "//! source %s\n", quoted(unit, unit_path(unit)));
+    text_add(unit, &rest, description);
+    text_append(unit, &rest, "\n.version %s\n.target sm_%u\n.address_size 64\n", targets[target].version,
+                program->arch);
+    text_append(unit, &rest, ".file 1 \"%s\"\n\n.extern .shared .align 16 .b8 rdsl_shared[];\n",
+                file_name(unit));
+    text_add(unit, &rest, entries);
+    text_append(unit, &module, "//! rdsl-module %d %016" PRIx64 "\n", MODULE_FORMAT, checksum(rest.bytes));
+    text_add(unit, &module, rest.bytes);
+    return module.bytes;
 }

@@ -21,7 +21,7 @@ void describe_structs(const Program *program, Text *text);
 void describe_kernel(const Program *program, const Kernel *kernel, const Launch *launch, Arguments arguments,
                      Text *text);
 /* Puts the headers on a module's description and entries. */
-const char *assemble_module(const Program *program, Text description, Text entries);
+const char *assemble_module(const Program *program, const char *description, const char *entries);
 
 /* A string in quotes, in printable ASCII. */
 const char *quoted(Unit *unit, const char *text);

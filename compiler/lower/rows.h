@@ -1,0 +1,17 @@
+/* Rows that fit in registers. If all inner loops of a body share one range, known before the launch, a team
+ * of threads can own an outer iteration together: each repeats the outer statements, so nothing has to be
+ * handed over, and keeps its items of the row from one inner loop to the next, so the row is read once. */
+#ifndef RDSL_ROWS_H
+#define RDSL_ROWS_H
+
+#include "compiler/lower/lowering.h"
+
+typedef struct Rows Rows;
+
+/* NULL if the loop does not have that form. */
+Rows *analyse_rows(Lowering *l, const Stmt *loop);
+/* A planned bool: whether the rows' length suits. */
+Value rows_fit(Builder *b, const Rows *rows);
+void lower_rows(Lowering *l, Rows *rows);
+
+#endif
