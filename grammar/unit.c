@@ -229,7 +229,7 @@ void unit_error(Unit *unit, Span span, const char *format, ...) {
     if (unit->errors.count == MAX_ERRORS)
         unit_fail(unit, (Span){0}, "stopping at the limit of %d errors", MAX_ERRORS);
     Text text = {0};
-    APPEND_FORMATTED(unit, &text, format)
+    APPEND_FORMATTED(unit, &text, format);
     record(unit, span, text.bytes);
 }
 
@@ -237,7 +237,7 @@ void unit_hint(Unit *unit, const char *format, ...) {
     Error *error = latest_error(unit);
     if (!error) return;
     Text text = {0};
-    APPEND_FORMATTED(unit, &text, format)
+    APPEND_FORMATTED(unit, &text, format);
     error->hint = text.bytes;
 }
 
@@ -245,13 +245,13 @@ void unit_note(Unit *unit, Span span, const char *format, ...) {
     Error *error = latest_error(unit);
     if (!error) return;
     Text text = {0};
-    APPEND_FORMATTED(unit, &text, format)
+    APPEND_FORMATTED(unit, &text, format);
     PUSH(unit, error->notes, ((Note){span, text.bytes}));
 }
 
 void unit_fail(Unit *unit, Span span, const char *format, ...) {
     Text text = {0};
-    APPEND_FORMATTED(unit, &text, format)
+    APPEND_FORMATTED(unit, &text, format);
     record(unit, span, text.bytes);
     longjmp(unit->bail, 1);
 }

@@ -13,6 +13,9 @@ void check_bounds(Program *program, const Kernel *kernel, Block *block);
 /* Drops branches that cannot run, and results that no effect depends on. */
 void eliminate_dead_code(Program *program, Block *block);
 
+/* Computes nothing twice among a block's own statements, at the price of keeping more values alive. */
+void reuse_values(Program *program, Block block);
+
 /* For lowered code. */
 void propagate_constants(Program *program, Block *block);
 void reduce_strength(Program *program, Block *block);

@@ -6,7 +6,10 @@
 #include "compiler/lower/sweep.h"
 #include "compiler/lower/teams.h"
 
-enum { MIN_CHUNK_LOG2 = 12, MAX_CHUNKS_LOG2 = 12, MIN_POSTED_CHUNKS = 3 };
+/* As a range grows, first its chunks grow in number, then in size, then in number again, then in size for
+ * good. */
+enum { MIN_CHUNK_LOG2 = 12, USUAL_CHUNKS_LOG2 = 8, USUAL_CHUNK_LOG2 = 14, MAX_CHUNKS_LOG2 = 12 };
+enum { MIN_POSTED_CHUNKS = 3 };
 
 /* ---- Short ranges ---- */
 
@@ -73,7 +76,8 @@ typedef struct Chunks {
 } Chunks;
 
 static Value chunk_shift(Builder *b, Value length) {
-    return SUB(MAX(ceil_log2(b, length), MIN_CHUNK_LOG2 + MAX_CHUNKS_LOG2), MAX_CHUNKS_LOG2);
+    Value size = AS(I32, ceil_log2(b, length)), usual = MIN(SUB(size, USUAL_CHUNKS_LOG2), USUAL_CHUNK_LOG2);
+    return AS(U32, MAX(MAX(usual, MIN_CHUNK_LOG2), SUB(size, MAX_CHUNKS_LOG2)));
 }
 
 static Value chunk_count(Builder *b, Value length) {

@@ -78,8 +78,7 @@ static Bins *new_bins(Lowering *l, Storage *array, uint32_t entries) {
 void begin_bins(Lowering *l, Storages arrays) {
     uint32_t size = 0;
     EACH (Storage *, array, arrays) size += cell_size(monoid_of(l, (*array)->reducer));
-    uint32_t entries =
-        size ? floor_power_of_two(smaller(shared_budget(l) / size, KNOB("ENT", MAX_ENTRIES))) : 0;
+    uint32_t entries = size ? floor_power_of_two(smaller(shared_budget(l) / size, MAX_ENTRIES)) : 0;
     if (entries < MIN_ENTRIES) return;
     EACH (Storage *, array, arrays) (*array)->accumulator->bins = new_bins(l, *array, entries);
     sync_block(l->b);

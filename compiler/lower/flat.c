@@ -14,6 +14,7 @@ enum {
     MAX_VECTORS = 4,
     UNROLLED_COST = 640,
     GUARDED_COST = 128,
+    LIGHT_COST = 9,
     MAX_GUARDED_ITEMS = 16,
 };
 
@@ -25,7 +26,14 @@ typedef struct Flat {
     Exchange exchange;
 } Flat;
 
-static void choose_tile(const Lowering *l, Flat *flat) {
+static bool is_fed_in_shared(const Stmt *stmt, const void *context) {
+    (void)context;
+    return stmt->op == OP_ACCUMULATE || (stmt->op == OP_FEED && stmt->storage->rank);
+}
+
+static void choose_tile(const Lowering *l, const Stmt *loop, Flat *flat) {
+    /* Tables in shared memory leave room for half the threads, so each needs twice the loads in flight. */
+    uint32_t depth = any_stmt(loop->body, is_fed_in_shared, NULL) ? 2 : 1;
     uint32_t widest = 0, loaded = 0;
     EACH (Stream, stream, flat->streams->all) {
         if (is_packable(stream)) widest = larger(widest, stream->storage->element->size);
@@ -33,8 +41,8 @@ static void choose_tile(const Lowering *l, Flat *flat) {
     }
     uint32_t vector =
         widest ? smaller(VECTOR_BYTES / (widest & -widest), floor_power_of_two(48 / widest)) : 1;
-    uint32_t items =
-        vector * floor_power_of_two(smaller(BYTES_IN_FLIGHT / larger(vector * loaded, 1), MAX_VECTORS));
+    uint32_t items = vector * floor_power_of_two(smaller(depth * BYTES_IN_FLIGHT / larger(vector * loaded, 1),
+                                                         depth * MAX_VECTORS));
     while (items > 1 && (uint64_t)items * flat->cost > UNROLLED_COST) items /= 2;
 
     const Settings *settings = l->settings;
@@ -119,12 +127,20 @@ static void visit_tile(Lowering *l, const Sweep *sweep, Value start) {
     }
 }
 
+static bool is_light(const Stmt *loop, const Flat *flat) {
+    uint32_t bytes = 0;
+    EACH (Stream, stream, flat->streams->all) bytes += flat->items * stream->storage->element->size;
+    return flat->cost <= LIGHT_COST && bytes <= BYTES_IN_FLIGHT && !has_op(loop->body, OP_STORE) &&
+           !has_op(loop->body, OP_CHECK);
+}
+
 void lower_flat_loop(Lowering *l, const Stmt *loop) {
     Flat flat = {.streams = find_streams(l, loop),
                  .begin = lowered(l, loop->operands.at[0]),
                  .cost = body_cost(loop->body)};
     bool is_ordered = keeps_order(fed_scalars(l->unit, loop));
-    choose_tile(l, &flat);
+    choose_tile(l, loop, &flat);
+    l->needs_registers |= !is_light(loop, &flat);
     flat.run = is_ordered ? flat.items : flat.vector;
     flat.method = is_ordered ? l->settings->load_values_method : METHOD_UNSET;
     if (transposes(flat.method) && !reserve_exchange(l, flat.streams, flat.items, &flat.exchange))

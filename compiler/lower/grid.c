@@ -12,10 +12,7 @@ enum { MAX_PARTIALS_BYTES = 400 << 10 };
 
 uint32_t most_shares(Lowering *l, const Stmt *loop) {
     bool is_flat = loop->op == OP_FORALL && !has_parallel_loop(loop->body);
-    uint32_t threads = is_flat && !l->launch->has_barriers ? 2048
-                       : is_flat                           ? KNOB("BT", 1024)
-                                                           : 1024,
-             record = 0;
+    uint32_t threads = is_flat && !l->launch->has_barriers ? 2048 : 1024, record = 0;
     uint32_t blocks = smaller(threads / align_up(l->block_size, WARP_SIZE), 16);
     Storages fed = fed_scalars(l->unit, loop);
     EACH (Storage *, storage, fed) record += monoid_of(l, (*storage)->reducer)->size;

@@ -11,6 +11,7 @@ enum {
     MAX_ITEMS = 8,
     MAX_LONG_ITEMS = 16,
     UNROLLED_COST = 256,
+    LONG_UNROLLED_COST = 768,
     BYTES_IN_FLIGHT = 64,
     SHORT_TILES = 2
 };
@@ -57,13 +58,13 @@ static bool prefers_across(const Analysis *a) {
 }
 
 static void choose_items(const Lowering *l, Inner *inner) {
-    uint32_t affordable = UNROLLED_COST / body_cost(inner->loop->body), loaded = 1;
+    uint32_t cost = body_cost(inner->loop->body), affordable = UNROLLED_COST / cost, loaded = 1;
     EACH (Stream, stream, inner->streams->all)
         loaded += stream->is_store ? 0 : stream->storage->element->size;
     inner->items = floor_power_of_two(smaller(affordable, MAX_ITEMS));
     uint32_t wanted = larger(MAX_ITEMS, BYTES_IN_FLIGHT / larger(loaded - 1, 1));
     inner->long_items =
-        floor_power_of_two(smaller(KNOB("LONGU", 2) * affordable, smaller(wanted, MAX_LONG_ITEMS)));
+        floor_power_of_two(smaller(LONG_UNROLLED_COST / cost, smaller(wanted, MAX_LONG_ITEMS)));
     if (l->settings->items_per_thread)
         inner->items = inner->long_items = floor_power_of_two(l->settings->items_per_thread);
 }

@@ -59,10 +59,17 @@ States fold_range(Lowering *l, Inner *inner, Work work, Team team);
 States aim_feeds(Lowering *l, const Inner *inner, States states);
 void feed_targets(Lowering *l, const Inner *inner, States partials);
 
+/* Where the loop's streams are, `skipped` items into the outer iteration `index`, if that can be worked out
+ * with no effect. Each address is 0 unless `exists`. */
+Values look_ahead(Lowering *l, const Stmt *outer, const Inner *inner, Value index, Value skipped,
+                  Value exists);
+void prefetch_addresses(Builder *b, Values addresses);
+
 /* The two ways to run the ranges of a warp's lanes. A lane without one has length 0. */
 void run_along(Lowering *l, Inner *inner, Work work);
 void run_across(Lowering *l, Inner *inner, Work work);
-void help_along(Lowering *l, Place job, Value task, void *inner);
-void help_across(Lowering *l, Place job, Value task, void *inner);
+/* The context is the Inner. */
+void help_along(Lowering *l, Place job, Value task, void *context);
+void help_across(Lowering *l, Place job, Value task, void *context);
 
 #endif

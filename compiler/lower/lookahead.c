@@ -1,4 +1,4 @@
-#include "compiler/lower/nest.h"
+#include "compiler/lower/inner.h"
 
 enum { MAX_STEPS = 16 };
 
@@ -16,19 +16,19 @@ static bool add_slice(Unit *unit, const Stmt *outer, Value value, Stmts *slice, 
     return true;
 }
 
-Values look_ahead(Lowering *l, const Nest *nest, Value index, Value exists) {
+Values look_ahead(Lowering *l, const Stmt *outer, const Inner *inner, Value index, Value skipped,
+                  Value exists) {
     Builder *b = l->b;
-    const Inner *inner = nest->inners.at[0];
     Value begin = inner->loop->operands.at[0];
     Values addresses = {0};
     Stmts slice = {0};
     if (inner->is_across || l->program->is_checked) return addresses;
-    mark_changes(nest->loop);
-    bool is_known = add_slice(l->unit, nest->loop, begin, &slice, 0);
+    mark_changes(outer);
+    bool is_known = add_slice(l->unit, outer, begin, &slice, 0);
     EACH (Stream, stream, inner->streams->all) {
-        is_known = is_known && add_slice(l->unit, nest->loop, stream->index.stride, &slice, 0);
+        is_known = is_known && add_slice(l->unit, outer, stream->index.stride, &slice, 0);
         EACH (Term, term, stream->index.offset)
-            is_known = is_known && add_slice(l->unit, nest->loop, term->value, &slice, 0);
+            is_known = is_known && add_slice(l->unit, outer, term->value, &slice, 0);
     }
     if (!is_known) return addresses;
     EACH (Stream, stream, inner->streams->all)
@@ -36,11 +36,16 @@ Values look_ahead(Lowering *l, const Nest *nest, Value index, Value exists) {
 
     WHEN (exists) {
         Value *address = addresses.at;
-        bind_value(&l->copier, nest->loop->results.at[0], index);
+        bind_value(&l->copier, outer->results.at[0], index);
         EACH (Stmt *, stmt, slice) copy_stmt(&l->copier, *stmt);
         EACH (Stream, stream, inner->streams->all)
             if (!stream->is_store)
-                SET(*address++, place_address(b, stream_place(l, stream, lowered(l, begin))));
+                SET(*address++, place_address(b, stream_place(l, stream, ADD(lowered(l, begin), skipped))));
     }
     return addresses;
+}
+
+void prefetch_addresses(Builder *b, Values addresses) {
+    EACH (Value, address, addresses)
+        WHEN (NE(*address, 0)) prefetch(b, global_place(*address));
 }

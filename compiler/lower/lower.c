@@ -175,6 +175,10 @@ static Value choose_grid(Lowering *l) {
     return CEIL_DIV(wanted, CEIL_DIV(wanted, capacity));
 }
 
+static bool holds_2048_threads(uint32_t arch) {
+    return arch < 75 || arch == 80 || arch == 90 || arch == 100;
+}
+
 static Value count_launches(Lowering *l) {
     Builder *b = l->b;
     Value stretches = i64(l->has_uncounted_barriers ? 0 : l->barrier_count + 1);
@@ -207,7 +211,6 @@ void lower_kernel(Program *program, Kernel *kernel) {
                        .status = new_register(program, I64, REGISTER_TEMPORARY, "status"),
                        .step = new_register(program, I64, REGISTER_TEMPORARY, "step"),
                        .has_barriers = survey.has_barriers};
-    launch->least_blocks = smaller(KNOB("LB", 1024) / align_up(launch->block_size, WARP_SIZE), 16);
 
     Block body = {0}, whole = {0};
     Builder builder = new_builder(program, &body);
@@ -225,6 +228,11 @@ void lower_kernel(Program *program, Kernel *kernel) {
     l->copier.rewrite = lower_stmt;
     l->copier.context = l;
     lower_body(l);
+    bool is_light =
+        !kernel->is_thread_level && !survey.has_barriers && !survey.nested_loops && !l->needs_registers;
+    launch->least_blocks = smaller((is_light && holds_2048_threads(program->arch) ? 2048 : 1024) /
+                                       align_up(launch->block_size, WARP_SIZE),
+                                   16);
     launch->grid = choose_grid(l);
     launch->launches = count_launches(l);
 

@@ -61,6 +61,7 @@ typedef struct Lowering {
     Value is_alone;      /* a variable: whether only the thread that runs the tail is left */
     uint32_t barrier_count, exchange_count, nested_loop_count;
     bool has_uncounted_barriers;
+    bool needs_registers; /* a loop might not fit the 32 that a full multiprocessor leaves each thread */
 
     /* Where the copy stands. */
     const Stmt *outermost_loop;

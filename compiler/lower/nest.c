@@ -135,12 +135,12 @@ static void visit_iterations(Lowering *l, const Sweep *sweep, Value start) {
         ADD(position, MUL(sweep->owners, sweep->is_contiguous
                                              ? i64(LOOKAHEAD)
                                              : MUL(sweep->shares, (int64_t)LOOKAHEAD * team_warp_count(l))));
-    Values addresses = look_ahead(l, nested->nest, ADD(nested->begin, later),
-                                  AND(AND(is_owner, nested->has_short_ranges), LT(later, sweep->count)));
+    Values addresses =
+        look_ahead(l, sweep->loop, nested->nest->inners.at[0], ADD(nested->begin, later), i64(0),
+                   AND(AND(is_owner, nested->has_short_ranges), LT(later, sweep->count)));
     bind_value(&l->copier, sweep->loop->results.at[0], ADD(nested->begin, position));
     lower_masked_body(l, nested->nest, is_owner);
-    EACH (Value, address, addresses)
-        WHEN (NE(*address, 0)) prefetch(b, global_place(*address));
+    prefetch_addresses(b, addresses);
 }
 
 /* `is_wanted` is a planned bool; it takes no room for help where that does not hold. */

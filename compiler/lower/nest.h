@@ -30,9 +30,6 @@ Value owns_iteration(Lowering *l, const Sweep *sweep, Value start);
 /* Builds the loop's body, whose results are bound, for the lanes where `is_owner` holds. */
 void lower_masked_body(Lowering *l, Nest *nest, Value is_owner);
 void lower_inner_loop(Lowering *l, const Stmt *loop, Value is_active);
-/* Where the streams of the first inner loop begin in the outer iteration `index`, as far as that can be
- * worked out with no effect. Each address is 0 unless `exists`. */
-Values look_ahead(Lowering *l, const Nest *nest, Value index, Value exists);
 /* Gives false if the BREAK stays within plain statements. */
 bool lower_masked_break(Lowering *l, const Stmt *stmt);
 

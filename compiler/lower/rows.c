@@ -1,5 +1,6 @@
 #include "compiler/lower/rows.h"
 
+#include "compiler/ir/passes.h"
 #include "compiler/lower/accumulators.h"
 #include "compiler/lower/collector.h"
 #include "compiler/lower/inner.h"
@@ -11,7 +12,7 @@ enum {
     VECTOR_BYTES = 16,
     MAX_ITEMS = 16,
     MAX_VECTORS = 4,
-    UNROLLED_COST = 1280,
+    UNROLLED_COST = 2048,
     MIN_LENGTH = 8,
     MAX_RECORD_BYTES = 64
 };
@@ -36,9 +37,7 @@ static bool is_same_row(const Stream *x, const Stream *y) {
 
 static const Stream *stream_with(const Rows *rows, const Stmt *access) {
     EACH (Inner *, inner, rows->inners)
-        EACH (Stream, stream, (*inner)->streams->all)
-            EACH (Stmt *, known, stream->accesses)
-                if (*known == access) return stream;
+        if (stream_of((*inner)->streams, access)) return stream_of((*inner)->streams, access);
     return NULL;
 }
 
@@ -166,20 +165,51 @@ static void load_unless_held(Lowering *l, Streams *streams, const Tile *tile, St
             if (stream->is_store && known->storage == stream->storage) known->storage = NULL;
 }
 
+/* Whether the body can run on the stand-ins for items that do not exist, with its feeds and stores held back.
+ * That leaves the loops one straight piece of code, in which what two of them compute alike is computed once.
+ */
+static bool can_run_unguarded(const Lowering *l, const Inner *inner) {
+    EACH (Stream, stream, inner->streams->all)
+        if (stream->is_store && !stream->items) return false;
+    EACH (State, model, inner->models)
+        if (model->monoid->reducer->kind == REDUCER_USER) return false;
+    EACH_STMT (stmt, inner->loop->body)
+        if (op_info[stmt->op].class != CLASS_PURE && stmt->op != OP_FEED && !stream_of(inner->streams, stmt))
+            return false;
+    return !l->program->is_checked;
+}
+
 static void lower_row_loop(Lowering *l, const Rows *rows, Inner *inner, const Tile *tile, Streams *held) {
     Builder *b = l->b;
-    States states = new_states_like(l, inner->models), targets = aim_feeds(l, inner, states);
+    States states = new_states_like(l, inner->models);
     load_unless_held(l, inner->streams, tile, held);
     collect_stores(l, inner->streams, tile);
+    bool is_unguarded = can_run_unguarded(l, inner);
     for (uint32_t first = 0; first < tile->items; first += tile->vector) {
-        WHEN (item_exists(b, tile, first)) {
-            for (uint32_t k = first; k < first + tile->vector; k++)
-                lower_item(l, inner->loop, inner->streams, k, item_index(b, tile, k));
-            store_vector(l, inner->streams, tile, first);
-        }
+        Value exists = item_exists(b, tile, first);
+        if (!is_unguarded) begin_if(b, exists);
+        States part = new_states_like(l, states), targets = aim_feeds(l, inner, part);
+        for (uint32_t k = first; k < first + tile->vector; k++)
+            lower_item(l, inner->loop, inner->streams, k, item_index(b, tile, k));
+        aim_feeds(l, inner, targets);
+        if (is_unguarded) begin_if(b, exists);
+        merge_states(l, states, part);
+        store_vector(l, inner->streams, tile, first);
+        end_block(b);
     }
-    aim_feeds(l, inner, targets);
     feed_targets(l, inner, reduce_for_team(l, rows, states));
+}
+
+/* A team that has several loops to get through loads nothing meanwhile, so it asks for its next row early. */
+static void prefetch_next_row(Lowering *l, const Sweep *sweep, Value row, Value member) {
+    Builder *b = l->b;
+    const Rows *rows = sweep->context;
+    const Inner *inner = rows->inners.at[0];
+    Value next = ADD(row, SHR(MUL(sweep->shares, l->block_size), rows->shift)),
+          skipped = MUL(member, rows->items);
+    Value exists = AND(LT(next, rows->count), LT(skipped, AS(I32, rows->length)));
+    Values addresses = look_ahead(l, rows->loop, inner, ADD(rows->begin, next), AS(I64, skipped), exists);
+    prefetch_addresses(b, addresses);
 }
 
 /* The sweep's items are threads. Those past the end go through the last row again, with no items and no
@@ -200,6 +230,7 @@ static void visit_threads(Lowering *l, const Sweep *sweep, Value start) {
                  .items = rows->items,
                  .run = rows->vector,
                  .vector = rows->vector};
+    if (rows->inners.count > 1 && KNOB("RPF", 1)) prefetch_next_row(l, sweep, row, member);
     Streams held = {0};
     Inner *const *inner = rows->inners.at;
     bind_value(&l->copier, rows->loop->results.at[0], ADD(rows->begin, row));
@@ -211,6 +242,7 @@ static void visit_threads(Lowering *l, const Sweep *sweep, Value start) {
             copy_stmt(&l->copier, stmt);
     }
     l->may_store = boolean(true);
+    if (rows->inners.count > 1) reuse_values(l->program, *b->block);
 }
 
 static Value first_thread_of_row(Lowering *l, const Sweep *sweep, Value row) {

@@ -88,12 +88,16 @@ Place stream_place(Lowering *l, const Stream *stream, Value index) {
     return element_place(l, stream->storage, element);
 }
 
-static Values *current_item(const Lowering *l, const Stmt *access) {
-    if (!l->streams || l->program->is_checked) return NULL;
-    EACH (Stream, stream, l->streams->all)
+Stream *stream_of(const Streams *streams, const Stmt *access) {
+    EACH (Stream, stream, streams->all)
         EACH (Stmt *, known, stream->accesses)
-            if (*known == access && stream->items) return &stream->items[l->streams->item];
+            if (*known == access) return stream;
     return NULL;
+}
+
+static Values *current_item(const Lowering *l, const Stmt *access) {
+    const Stream *stream = l->streams ? stream_of(l->streams, access) : NULL;
+    return stream && stream->items ? &stream->items[l->streams->item] : NULL;
 }
 
 bool take_from_stream(Lowering *l, const Stmt *load) {
@@ -111,11 +115,11 @@ bool give_to_stream(Lowering *l, const Stmt *store) {
 }
 
 static void add_cost(Stmt *stmt, void *total) {
-    enum { CHECK_COST = 4, DIVISION_COST = 8, CELL_COST = 24, LOOP_COST = 48 };
+    enum { CHECK_COST = 4, DIVISION_COST = 8, CELL_COST = 24, FRONT_COST = 12, LOOP_COST = 48 };
     const Reducer *reducer = stmt->storage ? stmt->storage->reducer : NULL;
     uint32_t cost = reducer ? reducer_cost(reducer) + (stmt->storage->rank ? CELL_COST : 0) : 1;
     if (stmt->op == OP_ACCUMULATE && !stmt->storage->rank && reducer->kind == REDUCER_EXACT_SUM)
-        cost = CELL_COST;
+        cost = FRONT_COST;
     if (stmt->op == OP_CHECK) cost = CHECK_COST;
     if (stmt->op == OP_DIV || stmt->op == OP_REM || stmt->op == OP_SQRT) cost = DIVISION_COST;
     if (stmt->op == OP_FOR || stmt->op == OP_LOOP) cost = LOOP_COST;

@@ -23,6 +23,8 @@ typedef struct Streams {
 Streams *find_streams(Lowering *l, const Stmt *loop);
 /* The stream of a whole array. */
 Streams *stream_over(Lowering *l, Storage *array);
+/* NULL if the access belongs to none. */
+Stream *stream_of(const Streams *streams, const Stmt *access);
 /* Whether neighbouring items can share one access. */
 bool is_packable(const Stream *stream);
 Place stream_place(Lowering *l, const Stream *stream, Value index);

@@ -7,7 +7,7 @@
 #include "compiler/lower/faults.h"
 #include "compiler/lower/memory.h"
 
-enum { MIN_ACTIVE_WARPS = 4 };
+enum { MIN_ACTIVE_WARPS = 2 };
 
 typedef struct Schedule {
     Sweep *sweep;
@@ -60,7 +60,7 @@ static Value flat_tile_items(Lowering *l, const Schedule *s) {
     Value whole = i64((int64_t)l->block_size * sweep->thread_items);
     if (sweep->is_contiguous || sweep->is_lockstep || l->block_size % WARP_SIZE || !is_planned(sweep->count))
         return whole;
-    Value warps = MAX(CEIL_DIV(sweep->count, MUL(s->warp_items, SHARE_UNIT)), KNOB("MINW", MIN_ACTIVE_WARPS));
+    Value warps = MAX(CEIL_DIV(sweep->count, MUL(s->warp_items, SHARE_UNIT)), MIN_ACTIVE_WARPS);
     return SELECT(LE(sweep->count, whole), whole, MIN(MUL(warps, s->warp_items), whole));
 }
 
