@@ -11,7 +11,8 @@ enum {
     MAX_ITEMS = 8,
     MAX_LONG_ITEMS = 16,
     UNROLLED_COST = 256,
-    LONG_UNROLLED_COST = 768,
+    LONG_UNROLLED_COST = 640,
+    PREDICATED_COST = 20,
     BYTES_IN_FLIGHT = 64,
     SHORT_TILES = 2
 };
@@ -61,6 +62,7 @@ static void choose_items(const Lowering *l, Inner *inner) {
     uint32_t cost = body_cost(inner->loop->body), affordable = UNROLLED_COST / cost, loaded = 1;
     EACH (Stream, stream, inner->streams->all)
         loaded += stream->is_store ? 0 : stream->storage->element->size;
+    inner->is_heavy = cost > PREDICATED_COST;
     inner->items = floor_power_of_two(smaller(affordable, MAX_ITEMS));
     uint32_t wanted = larger(MAX_ITEMS, BYTES_IN_FLIGHT / larger(loaded - 1, 1));
     inner->long_items =
@@ -225,6 +227,25 @@ static Value is_last_tile(Lowering *l, const Inner *inner, Team team, Value left
     return inner->is_across ? is_last : any_in_warp(b, team_warp(l), is_last);
 }
 
+/* Folds one tile of `items` for each member, and moves on past it. */
+static void fold_next_tile(Lowering *l, Inner *inner, Team team, uint32_t items, bool is_whole, Work *rest,
+                           States states) {
+    Builder *b = l->b;
+    Value offset = AS(I32, inner->is_blocked ? MUL(team.member, items) : team.member),
+          size = AS(I32, MUL(team.width, items));
+    Value left = rest->length.type == I32 ? rest->length : AS(I32, MIN(rest->length, AS(I64, size)));
+    Tile tile = {.first = ADD(rest->begin, AS(I64, offset)),
+                 .pitch = AS(I32, team.width),
+                 .high = is_whole ? (Value){0} : SUB(left, offset),
+                 .items = items,
+                 .run = inner->is_blocked ? items : 1,
+                 .vector = inner->is_blocked ? items : 1};
+    load_tile(l, inner, &tile, team);
+    fold_tile(l, inner, &tile, team, states);
+    SET(rest->begin, ADD(rest->begin, AS(I64, size)));
+    SET(rest->length, SUB(rest->length, AS(rest->length.type, size)));
+}
+
 States fold_range(Lowering *l, Inner *inner, Work work, Team team) {
     Builder *b = l->b;
     uint32_t items = team.kind == TEAM_OF_ONE    ? inner->few_items
@@ -233,22 +254,22 @@ States fold_range(Lowering *l, Inner *inner, Work work, Team team) {
     Values outer_values = copied_values(&l->copier, inner->captures);
     bind_values(&l->copier, inner->captures, work.captures);
     States states = new_states_like(l, inner->models);
+    Work rest = {VARIABLE(work.begin), VARIABLE(work.length), {0}};
 
-    Value offset = AS(I32, inner->is_blocked ? MUL(team.member, items) : team.member),
-          size = AS(I32, MUL(team.width, items));
-    Value first = VARIABLE(ADD(work.begin, AS(I64, offset))), left = VARIABLE(work.length);
+    /* Guards would put a branch around each copy of a heavy body, so whole tiles go without, and the rest in
+     * small ones. */
+    if (team.kind == TEAM_WARP && inner->is_heavy && !inner->is_blocked && items > inner->few_items) {
+        LOOP (whole_tiles) {
+            build_break_if(
+                b, is_last_tile(l, inner, team, SUB(rest.length, (int64_t)team_warp(l).most * items - 1)),
+                whole_tiles);
+            fold_next_tile(l, inner, team, items, true, &rest, states);
+        }
+        items = smaller(inner->few_items, 2);
+    }
     LOOP (tiles) {
-        Tile tile = {.first = first,
-                     .pitch = AS(I32, team.width),
-                     .high = SUB(left.type == I32 ? left : AS(I32, MIN(left, AS(I64, size))), offset),
-                     .items = items,
-                     .run = inner->is_blocked ? items : 1,
-                     .vector = inner->is_blocked ? items : 1};
-        load_tile(l, inner, &tile, team);
-        fold_tile(l, inner, &tile, team, states);
-        SET(first, ADD(first, AS(I64, size)));
-        SET(left, SUB(left, AS(left.type, size)));
-        build_break_if(b, is_last_tile(l, inner, team, left), tiles);
+        fold_next_tile(l, inner, team, items, false, &rest, states);
+        build_break_if(b, is_last_tile(l, inner, team, rest.length), tiles);
     }
     if (!inner->is_blocked) reduce_in_teams(l, team_warp(l), team.width, FARTHEST_FIRST, states);
     bind_values(&l->copier, inner->captures, outer_values);

@@ -16,6 +16,7 @@ typedef struct Inner {
     Values captures;
     Streams *streams;
     uint32_t few_items, items, long_items; /* of a lane in a tile: alone, in a varying team, otherwise */
+    bool is_heavy;                         /* its body is too long to run under a predicate */
     bool is_blocked; /* a lane's items are neighbours, and lanes are joined in order after each tile */
     bool is_across;  /* neighbouring outer iterations read neighbouring items, as columns do */
     LoadMethod method;
@@ -59,10 +60,9 @@ States fold_range(Lowering *l, Inner *inner, Work work, Team team);
 States aim_feeds(Lowering *l, const Inner *inner, States states);
 void feed_targets(Lowering *l, const Inner *inner, States partials);
 
-/* Where the loop's streams are, `skipped` items into the outer iteration `index`, if that can be worked out
+/* Where the loop's streams begin in the outer iteration `index`, if that can be worked out
  * with no effect. Each address is 0 unless `exists`. */
-Values look_ahead(Lowering *l, const Stmt *outer, const Inner *inner, Value index, Value skipped,
-                  Value exists);
+Values look_ahead(Lowering *l, const Stmt *outer, const Inner *inner, Value index, Value exists);
 void prefetch_addresses(Builder *b, Values addresses);
 
 /* The two ways to run the ranges of a warp's lanes. A lane without one has length 0. */

@@ -16,8 +16,7 @@ static bool add_slice(Unit *unit, const Stmt *outer, Value value, Stmts *slice, 
     return true;
 }
 
-Values look_ahead(Lowering *l, const Stmt *outer, const Inner *inner, Value index, Value skipped,
-                  Value exists) {
+Values look_ahead(Lowering *l, const Stmt *outer, const Inner *inner, Value index, Value exists) {
     Builder *b = l->b;
     Value begin = inner->loop->operands.at[0];
     Values addresses = {0};
@@ -40,7 +39,7 @@ Values look_ahead(Lowering *l, const Stmt *outer, const Inner *inner, Value inde
         EACH (Stmt *, stmt, slice) copy_stmt(&l->copier, *stmt);
         EACH (Stream, stream, inner->streams->all)
             if (!stream->is_store)
-                SET(*address++, place_address(b, stream_place(l, stream, ADD(lowered(l, begin), skipped))));
+                SET(*address++, place_address(b, stream_place(l, stream, lowered(l, begin))));
     }
     return addresses;
 }

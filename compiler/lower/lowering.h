@@ -7,8 +7,6 @@
 #include "compiler/lower/launch.h"
 #include "compiler/lower/machine.h"
 
-#include <stdlib.h>
-#define KNOB(name, usual) (getenv(name) ? (uint32_t)atoi(getenv(name)) : (uint32_t)(usual))
 typedef struct LimbArray {
     Storage *storage;
     const Block *user; /* it is free again outside this block */

@@ -135,9 +135,8 @@ static void visit_iterations(Lowering *l, const Sweep *sweep, Value start) {
         ADD(position, MUL(sweep->owners, sweep->is_contiguous
                                              ? i64(LOOKAHEAD)
                                              : MUL(sweep->shares, (int64_t)LOOKAHEAD * team_warp_count(l))));
-    Values addresses =
-        look_ahead(l, sweep->loop, nested->nest->inners.at[0], ADD(nested->begin, later), i64(0),
-                   AND(AND(is_owner, nested->has_short_ranges), LT(later, sweep->count)));
+    Values addresses = look_ahead(l, sweep->loop, nested->nest->inners.at[0], ADD(nested->begin, later),
+                                  AND(AND(is_owner, nested->has_short_ranges), LT(later, sweep->count)));
     bind_value(&l->copier, sweep->loop->results.at[0], ADD(nested->begin, position));
     lower_masked_body(l, nested->nest, is_owner);
     prefetch_addresses(b, addresses);
@@ -160,9 +159,7 @@ static void lower_by_owners(Lowering *l, const Stmt *loop, Value is_wanted) {
 void lower_nested_loop(Lowering *l, const Stmt *loop) {
     Builder *b = l->b;
     Rows *rows = analyse_rows(l, loop);
-    Value fit = rows ? rows_fit(b, rows) : boolean(false);
-    if (rows)
-        WHEN (fit) lower_rows(l, rows);
+    Value fit = rows ? lower_rows(l, rows) : boolean(false);
     if (!is_true(fit))
         WHEN (NOT(fit)) lower_by_owners(l, loop, NOT(fit));
 }

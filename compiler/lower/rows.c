@@ -20,10 +20,10 @@ enum {
 struct Rows {
     const Stmt *loop;
     LIST(Inner *) inners;
-    uint32_t block_size, items, vector;
+    uint32_t items, vector;
     Value first, length; /* planned: the inner range */
     Value width, shift;  /* planned: the threads of a team, a power of two, and its logarithm */
-    Value begin, count;  /* the outer range */
+    Value begin;         /* of the outer range */
 };
 
 /* ---- Which loops qualify ---- */
@@ -90,7 +90,7 @@ static void choose_items(const Lowering *l, Rows *rows) {
 Rows *analyse_rows(Lowering *l, const Stmt *loop) {
     Builder *b = l->b;
     Rows *rows = NEW(l->unit, Rows);
-    *rows = (Rows){.loop = loop, .block_size = l->block_size};
+    *rows = (Rows){.loop = loop};
     if (l->kernel->is_thread_level || l->block_size < WARP_SIZE ||
         l->block_size != floor_power_of_two(l->block_size))
         return NULL;
@@ -106,17 +106,7 @@ Rows *analyse_rows(Lowering *l, const Stmt *loop) {
     const Value *range = rows->inners.at[0]->loop->operands.at;
     rows->first = range[0];
     rows->length = range_length(b, range[0], range[1]);
-    rows->width = build_power_of_two(b, CEIL_DIV(rows->length, rows->items), l->block_size);
-    rows->shift = i64(0);
-    for (uint32_t width = 1; width < l->block_size; width *= 2)
-        rows->shift = ADD(rows->shift, SELECT(GT(rows->width, width), i64(1), i64(0)));
-    return is_false(rows_fit(b, rows)) ? NULL : rows;
-}
-
-Value rows_fit(Builder *b, const Rows *rows) {
-    Value is_in_range =
-        AND(GE(rows->length, MIN_LENGTH), LE(rows->length, (int64_t)rows->block_size * rows->items));
-    return AND(is_in_range, EQ(REM(rows->length, rows->vector), 0));
+    return rows;
 }
 
 /* ---- Building them ---- */
@@ -200,18 +190,6 @@ static void lower_row_loop(Lowering *l, const Rows *rows, Inner *inner, const Ti
     feed_targets(l, inner, reduce_for_team(l, rows, states));
 }
 
-/* A team that has several loops to get through loads nothing meanwhile, so it asks for its next row early. */
-static void prefetch_next_row(Lowering *l, const Sweep *sweep, Value row, Value member) {
-    Builder *b = l->b;
-    const Rows *rows = sweep->context;
-    const Inner *inner = rows->inners.at[0];
-    Value next = ADD(row, SHR(MUL(sweep->shares, l->block_size), rows->shift)),
-          skipped = MUL(member, rows->items);
-    Value exists = AND(LT(next, rows->count), LT(skipped, AS(I32, rows->length)));
-    Values addresses = look_ahead(l, rows->loop, inner, ADD(rows->begin, next), AS(I64, skipped), exists);
-    prefetch_addresses(b, addresses);
-}
-
 /* The sweep's items are threads. Those past the end go through the last row again, with no items and no
  * effect. */
 static void visit_threads(Lowering *l, const Sweep *sweep, Value start) {
@@ -230,7 +208,7 @@ static void visit_threads(Lowering *l, const Sweep *sweep, Value start) {
                  .items = rows->items,
                  .run = rows->vector,
                  .vector = rows->vector};
-    if (rows->inners.count > 1 && KNOB("RPF", 1)) prefetch_next_row(l, sweep, row, member);
+
     Streams held = {0};
     Inner *const *inner = rows->inners.at;
     bind_value(&l->copier, rows->loop->results.at[0], ADD(rows->begin, row));
@@ -250,17 +228,42 @@ static Value first_thread_of_row(Lowering *l, const Sweep *sweep, Value row) {
     return SHL(row, ((const Rows *)sweep->context)->shift);
 }
 
-void lower_rows(Lowering *l, Rows *rows) {
+/* Gives whether the length is from `least` to `most` and whole vectors, and builds the loop for that case. */
+static Value lower_for_lengths(Lowering *l, Rows *rows, uint32_t least, uint32_t most) {
     Builder *b = l->b;
+    Value fits =
+        AND(AND(GE(rows->length, least), LE(rows->length, most)), EQ(REM(rows->length, rows->vector), 0));
+    if (is_false(fits)) return fits;
+    rows->width = build_power_of_two(b, CEIL_DIV(rows->length, rows->items), l->block_size);
+    rows->shift = i64(0);
+    for (uint32_t width = 1; width < l->block_size; width *= 2)
+        rows->shift = ADD(rows->shift, SELECT(GT(rows->width, width), i64(1), i64(0)));
+    Value count = SELECT(
+        fits, MIN(range_length(b, rows->begin, lowered(l, rows->loop->operands.at[1])), 1LL << 52), i64(0));
+    WHEN (fits)
+        run_sweep(l, &(Sweep){.loop = rows->loop,
+                              .count = SHL(count, rows->shift),
+                              .thread_items = 1,
+                              .is_lockstep = true,
+                              .visit = visit_threads,
+                              .limited_count = count,
+                              .item_at = first_thread_of_row,
+                              .context = rows});
+    return fits;
+}
+
+Value lower_rows(Lowering *l, Rows *rows) {
+    Builder *b = l->b;
+    uint32_t items = rows->items;
+    bool writes_rows = false;
+    EACH (Inner *, inner, rows->inners)
+        EACH (Stream, stream, (*inner)->streams->all) writes_rows |= stream->is_store;
     rows->begin = lowered(l, rows->loop->operands.at[0]);
-    rows->count = MIN(range_length(b, rows->begin, lowered(l, rows->loop->operands.at[1])), 1LL << 52);
-    rows->count = SELECT(rows_fit(b, rows), rows->count, i64(0));
-    run_sweep(l, &(Sweep){.loop = rows->loop,
-                          .count = SHL(rows->count, rows->shift),
-                          .thread_items = 1,
-                          .is_lockstep = true,
-                          .visit = visit_threads,
-                          .limited_count = rows->count,
-                          .item_at = first_thread_of_row,
-                          .context = rows});
+    Value fits =
+        lower_for_lengths(l, rows, larger(writes_rows ? items + 1 : 0, MIN_LENGTH), l->block_size * items);
+    if (!writes_rows) return fits;
+    /* A thread with a row to itself would write half a sector at a time, so such rows get a thread for each
+     * vector. */
+    rows->items = rows->vector;
+    return OR(fits, lower_for_lengths(l, rows, MIN_LENGTH, smaller(items, l->block_size * rows->vector)));
 }

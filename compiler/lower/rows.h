@@ -10,8 +10,7 @@ typedef struct Rows Rows;
 
 /* NULL if the loop does not have that form. */
 Rows *analyse_rows(Lowering *l, const Stmt *loop);
-/* A planned bool: whether the rows' length suits. */
-Value rows_fit(Builder *b, const Rows *rows);
-void lower_rows(Lowering *l, Rows *rows);
+/* Builds the loop for the lengths that suit, and gives a planned bool: whether this launch's does. */
+Value lower_rows(Lowering *l, Rows *rows);
 
 #endif

@@ -24,6 +24,7 @@ static Value is_item_loaded(Builder *b, const Tile *tile, uint32_t item) {
  * and as it has only seven, wait for the first loads before it made the last. */
 Value item_exists(Builder *b, const Tile *tile, uint32_t item) {
     Value offset = item_offset(b, tile, item);
+    if (tile->high.type == VOID) return boolean(true);
     return AND(is_between(b, offset, tile->low, (Value){0}),
                LT(AS(U32, offset), AS(U32, MAX(tile->high, 0))));
 }
