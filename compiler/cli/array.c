@@ -79,7 +79,7 @@ static void add_members(Members *members, const rdsl_layout *layout, char *path,
 
 Members members_of(const rdsl_layout *layout) {
     Members members = {0};
-    add_members(&members, layout, cli_format("%s", ""), 0);
+    add_members(&members, layout, cli_copy(""), 0);
     return members;
 }
 

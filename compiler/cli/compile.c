@@ -29,7 +29,7 @@ static bool check_destination(const Options *options, const char *path, Problem 
 
 static bool write_output(const Options *options, const char *stem, const char *text,
                          const rdsl_module *module, bool is_dump, Problem *problem) {
-    char *path = options->output ? cli_format("%s", options->output)
+    char *path = options->output ? cli_copy(options->output)
                  : is_dump || strcmp(options->path, "-") == 0
                      ? cli_format("-")
                      : cli_format("%s.%s", stem, module ? "h" : "ptx");

@@ -87,7 +87,7 @@ bool file_has_extension(const char *path, const char *extension) {
 
 char *file_stem(const char *path) {
     const char *slash = strrchr(path, '/');
-    char *stem = cli_format("%s", slash ? slash + 1 : path);
+    char *stem = cli_copy(slash ? slash + 1 : path);
     char *dot = strrchr(stem, '.');
     if (dot && dot != stem) *dot = '\0';
     return stem;
@@ -138,7 +138,7 @@ bool output_open(const char *path, OutputFile *output, Problem *problem) {
     if (strcmp(path, "-") == 0) {
         output->stream = stdout;
     } else if (stat(path, &status) != 0) {
-        output->target = cli_format("%s", path);
+        output->target = cli_copy(path);
         output->stream = open_beside(path, mode_of_new_files());
     } else if (!S_ISREG(status.st_mode)) {
         output->stream = fopen(path, "wb");

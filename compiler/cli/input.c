@@ -63,7 +63,7 @@ bool input_read(const char *name, const char *value, HostArray *array, Problem *
     Slice text = slice_of(value);
     if (slice_take(&text, "random:")) return random_read(name, text.at, array, problem);
     if (!array->rank && scalar_is_spelled(text)) return values_read(text, array, problem);
-    char *path = cli_format("%s", value);
+    char *path = cli_copy(value);
     const char *column = split_column(path);
     Slice first = slice_take_word(&(Slice){text.at, text.length}, ",");
     bool is_file = file_exists(path) || strcmp(path, "-") == 0, done;

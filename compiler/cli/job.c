@@ -58,7 +58,7 @@ static bool check_kernel_name(Job *job) {
 
 /* Source has had its settings compiled in. */
 static bool create_kernel(Job *job) {
-    char *settings = cli_format("%s", "");
+    char *settings = cli_copy("");
     for (size_t i = 0; job->source.is_module && i < job->options->settings.count; i++) {
         char *longer = cli_format("%s%s%s", settings, i ? "," : "", job->options->settings.items[i]);
         free(settings);

@@ -71,7 +71,7 @@ static bool add_member(NpyHeader *header, const char *path, Slice code) {
     take_count(&digits, &count);
     if (count > LARGEST_ITEM) return false;
     member.size = (size_t)count * (*code.at == 'U' ? 4 : 1);
-    member.path = cli_format("%s", path);
+    member.path = cli_copy(path);
     header->members = cli_grow(header->members, header->member_count, sizeof member);
     header->members[header->member_count++] = member;
     header->item_size += member.size;

@@ -182,3 +182,8 @@ void *cli_grow(void *items, size_t count, size_t size) {
     bool is_full = (count & (count - 1)) == 0; /* the room is always a power of two */
     return is_full ? needed(realloc(items, (count ? 2 * count : 1) * size)) : items;
 }
+
+char *cli_copy(const char *text) {
+    size_t size = strlen(text) + 1;
+    return memcpy(cli_allocate(size, 1), text, size);
+}

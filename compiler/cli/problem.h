@@ -38,6 +38,7 @@ bool cli_is_terminal(void);
 bool cli_uses_color(void);
 
 /* For small things, without which the program cannot go on. The memory is zeroed. */
+char *cli_copy(const char *text);
 void *cli_allocate(size_t count, size_t size) __attribute__((returns_nonnull));
 char *cli_format(const char *format, ...) CLI_PRINTF(1) __attribute__((returns_nonnull));
 

@@ -53,14 +53,14 @@ rdslc_options source_compile_options(const SourceFile *source, const Options *op
 }
 
 char *source_compile(const SourceFile *source, const rdslc_options *request, Problem *problem) {
-    if (source->is_module) return cli_format("%s", source->text);
+    if (source->is_module) return cli_copy(source->text);
     rdslc_result *result;
     rdslc_status status = rdslc_compile(source->text, source->length, request, &result);
     if (problem && result)
         fputs(rdslc_result_report(result, cli_uses_color()), stderr);
     else if (problem)
         cli_fail(problem, "cannot compile: %s", rdslc_status_string(status));
-    char *output = status == RDSLC_OK ? cli_format("%s", rdslc_result_output(result)) : NULL;
+    char *output = status == RDSLC_OK ? cli_copy(rdslc_result_output(result)) : NULL;
     rdslc_result_free(result);
     return output;
 }

@@ -52,11 +52,7 @@ static Storage *copied_storage(const Copier *copier, Storage *original) {
 }
 
 static void copy_declared_storage(Copier *copier, Storage *original) {
-    Storage *copy = new_storage(copier->b->program, original->kind, original->name, original->element);
-    uint32_t id = copy->id;
-    *copy = *original;
-    copy->id = id;
-    copy->binding = NULL;
+    Storage *copy = copy_of_storage(copier->b->program, original);
     for (uint32_t i = 0; i < copy->rank; i++) copy->dimensions[i] = copied_value(copier, copy->dimensions[i]);
     bind(copier, &original->binding)->storage = copy;
 }

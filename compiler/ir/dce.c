@@ -8,17 +8,6 @@ typedef struct Needs {
     bool keeps_reads; /* --check looks at each, and an ITERATION belongs to the one after it */
 } Needs;
 
-static void prune(Block *block) {
-    EACH_TAKEN (stmt, block) {
-        prune(&stmt->body);
-        prune(&stmt->otherwise);
-        if (stmt->op == OP_IF && is_constant(stmt->operands.at[0]))
-            block_extend(block, stmt->operands.at[0].bits ? stmt->body : stmt->otherwise);
-        else
-            block_append(block, stmt);
-    }
-}
-
 static void span_registers(Stmt *stmt, void *context) {
     Needs *needs = context;
     EACH (Value, result, stmt->results) {
@@ -90,7 +79,7 @@ static void sweep(const Needs *needs, Block *block) {
 }
 
 void eliminate_dead_code(Program *program, Block *block) {
-    prune(block);
+
     Needs needs = {.first_register = program->register_count, .keeps_reads = program->is_checked};
     walk(*block, span_registers, &needs);
     needs.is_needed = NEW_ARRAY(program->unit, bool, program->register_count - needs.first_register);

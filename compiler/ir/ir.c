@@ -78,6 +78,15 @@ Storage *new_storage(Program *program, StorageKind kind, const char *name, const
     return storage;
 }
 
+Storage *copy_of_storage(Program *program, const Storage *original) {
+    Storage *copy = NEW(program->unit, Storage);
+    *copy = *original;
+    copy->id = program->storage_count++;
+    copy->binding = NULL;
+    copy->accumulator = NULL;
+    return copy;
+}
+
 void block_append(Block *block, Stmt *stmt) {
     stmt->next = NULL;
     if (block->last)
@@ -144,4 +153,26 @@ bool has_storage(Storages storages, const Storage *storage) {
     for (uint32_t i = 0; i < storages.count; i++)
         if (storages.at[i] == storage) return true;
     return false;
+}
+
+static void add_storages(Unit *unit, Block block, bool (*test)(const Stmt *stmt), Storages *found) {
+    EACH_STMT (stmt, block) {
+        if (stmt->storage && test(stmt) && !has_storage(*found, stmt->storage))
+            PUSH(unit, *found, stmt->storage);
+        add_storages(unit, stmt->body, test, found);
+        add_storages(unit, stmt->otherwise, test, found);
+    }
+}
+
+Storages storages_where(Unit *unit, Block block, bool (*test)(const Stmt *stmt)) {
+    Storages found = {0};
+    add_storages(unit, block, test, &found);
+    return found;
+}
+
+Storages storages_without(Unit *unit, Storages storages, Storages unwanted) {
+    Storages rest = {0};
+    for (uint32_t i = 0; i < storages.count; i++)
+        if (!has_storage(unwanted, storages.at[i])) PUSH(unit, rest, storages.at[i]);
+    return rest;
 }

@@ -217,6 +217,7 @@ double real_of(Value value);
 Values values_slice(Values values, uint32_t first, uint32_t count);
 
 Value new_register(Program *program, Scalar type, RegisterKind kind, const char *name);
+Storage *copy_of_storage(Program *program, const Storage *original);
 bool has_storage(Storages storages, const Storage *storage);
 Storage *new_storage(Program *program, StorageKind kind, const char *name, const Type *element);
 
@@ -241,6 +242,10 @@ uint32_t count_stmts(Block block);
 bool is_access(const Stmt *stmt);
 bool is_parallel_loop(const Stmt *stmt);
 bool has_parallel_loop(Block block);
+/* The storage of the statements, at any depth, for which `test` holds; each once, in the order of the text.
+ */
+Storages storages_where(Unit *unit, Block block, bool (*test)(const Stmt *stmt));
+Storages storages_without(Unit *unit, Storages storages, Storages unwanted);
 bool has_op(Block block, Op op);
 
 void print_kernel_ir(const Program *program, const Kernel *kernel, Text *text);

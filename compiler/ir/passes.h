@@ -10,13 +10,13 @@ void hoist_invariants(Program *program, Block *block);
 /* Gives each access one linear index, and a check unless it needs none. */
 void check_bounds(Program *program, const Kernel *kernel, Block *block);
 
-/* Drops branches that cannot run, and results that no effect depends on. */
+/* Drops results that no effect depends on. */
 void eliminate_dead_code(Program *program, Block *block);
 
 /* Computes nothing twice among a block's own statements, at the price of keeping more values alive. */
 void reuse_values(Program *program, Block block);
 
-/* For lowered code. */
+/* For lowered code. The first also drops branches that cannot run. */
 void propagate_constants(Program *program, Block *block);
 void reduce_strength(Program *program, Block *block);
 

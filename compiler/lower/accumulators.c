@@ -76,23 +76,16 @@ void drain_slots(Lowering *l, Storage *storage, State into) {
 
 /* ---- What loops feed ---- */
 
-typedef struct FedScalars {
-    Unit *unit;
-    Storages declared, fed;
-} FedScalars;
-
-static void note_feed(Stmt *stmt, void *context) {
-    FedScalars *found = context;
-    if (stmt->op == OP_DECLARE) PUSH(found->unit, found->declared, stmt->storage);
-    if (stmt->op != OP_FEED || stmt->storage->rank) return;
-    if (!has_storage(found->declared, stmt->storage) && !has_storage(found->fed, stmt->storage))
-        PUSH(found->unit, found->fed, stmt->storage);
+static bool feeds_scalar(const Stmt *stmt) {
+    return stmt->op == OP_FEED && stmt->storage->rank == 0;
+}
+static bool declares_accumulator(const Stmt *stmt) {
+    return stmt->op == OP_DECLARE && stmt->storage->reducer;
 }
 
 Storages fed_scalars(Unit *unit, const Stmt *loop) {
-    FedScalars found = {.unit = unit};
-    walk(loop->body, note_feed, &found);
-    return found.fed;
+    return storages_without(unit, storages_where(unit, loop->body, feeds_scalar),
+                            storages_where(unit, loop->body, declares_accumulator));
 }
 
 uint32_t feeds_per_iteration(Block body, const Storage *storage) {
@@ -116,7 +109,7 @@ uint32_t feeds_per_iteration(Block body, const Storage *storage) {
 
 /* ---- Statements ---- */
 
-static void bind_leaves(Lowering *l, const Stmt *stmt, State state) {
+void bind_leaves(Lowering *l, const Stmt *stmt, State state) {
     Values leaves = read_state(l, state);
     for (uint32_t i = 0; i < stmt->results.count; i++)
         bind_value(&l->copier, stmt->results.at[i], build_snapshot(l->b, leaves.at[stmt->first_leaf + i]));

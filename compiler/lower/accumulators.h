@@ -36,6 +36,8 @@ Storages fed_scalars(Unit *unit, const Stmt *loop);
 /* The most feeds of one iteration; UINT32_MAX if there is no small bound. */
 uint32_t feeds_per_iteration(Block body, const Storage *storage);
 
+/* Makes the statement's results what a read of the state gives. */
+void bind_leaves(Lowering *l, const Stmt *stmt, State state);
 void lower_accumulator_stmt(Lowering *l, const Stmt *stmt);
 
 #endif

@@ -20,25 +20,16 @@ struct Bins {
     State recent;
 };
 
-typedef struct FedArrays {
-    Unit *unit;
-    Storages fed, fetched;
-} FedArrays;
-
-static void note_array(Stmt *stmt, void *context) {
-    FedArrays *found = context;
-    if ((stmt->op != OP_FEED && stmt->op != OP_ACCUMULATE) || !stmt->storage->rank) return;
-    Storages *list = stmt->results.count ? &found->fetched : &found->fed;
-    if (!has_storage(*list, stmt->storage)) PUSH(found->unit, *list, stmt->storage);
+static bool feeds_array(const Stmt *stmt) {
+    return (stmt->op == OP_FEED || stmt->op == OP_ACCUMULATE) && stmt->storage->rank;
+}
+static bool fetches(const Stmt *stmt) {
+    return stmt->op == OP_ACCUMULATE && stmt->results.count;
 }
 
 Storages binned_arrays(Unit *unit, const Stmt *loop) {
-    FedArrays found = {.unit = unit};
-    Storages arrays = {0};
-    walk(loop->body, note_array, &found);
-    EACH (Storage *, array, found.fed)
-        if (!has_storage(found.fetched, *array)) PUSH(unit, arrays, *array);
-    return arrays;
+    return storages_without(unit, storages_where(unit, loop->body, feeds_array),
+                            storages_where(unit, loop->body, fetches));
 }
 
 static Place entry_place(Lowering *l, const Bins *bins, Value entry) {

@@ -18,12 +18,6 @@ static void require_room(Lowering *l, const Stmt *stmt) {
     require(l, GE(length, warps), message, length, warps);
 }
 
-static void bind_reduction(Lowering *l, const Stmt *stmt, State state) {
-    Values leaves = read_state(l, state);
-    for (uint32_t i = 0; i < stmt->results.count; i++)
-        bind_value(&l->copier, stmt->results.at[i], build_snapshot(l->b, leaves.at[i]));
-}
-
 void lower_collective(Lowering *l, const Stmt *stmt) {
     Builder *b = l->b;
     if (stmt->room && stmt->room->is_dynamic) require_room(l, stmt);
@@ -34,10 +28,10 @@ void lower_collective(Lowering *l, const Stmt *stmt) {
     if (stmt->op == OP_WARP_REDUCE) {
         Warp warp = own_warp(b, l->block_size);
         reduce_in_warp(l, warp, states);
-        bind_reduction(l, stmt, shuffle_states(l, warp, "idx", states, u32(0)).at[0]);
+        bind_leaves(l, stmt, shuffle_states(l, warp, "idx", states, u32(0)).at[0]);
     } else if (stmt->op == OP_BLOCK_REDUCE) {
         reduce_for_block(l, states);
-        bind_reduction(l, stmt, state);
+        bind_leaves(l, stmt, state);
     } else if (stmt->op == OP_GRID_REDUCE) {
         Value index = lowered(l, stmt->operands.at[0]);
         reduce_in_block(l, states);
@@ -47,18 +41,14 @@ void lower_collective(Lowering *l, const Stmt *stmt) {
         open_site(l, site, grid_size(l));
         leave_partials(l, site, block_idx(b), states);
         lower_barrier(l, stmt->settlement, site);
-        bind_reduction(l, stmt, site->values.at[0]);
+        bind_leaves(l, stmt, site->values.at[0]);
     }
 }
 
 /* ---- Outputs that only atomics feed ---- */
 
-static void list_host_folds(Stmt *stmt, void *context) {
-    Lowering *l = context;
-    if (stmt->op != OP_DECLARE || !stmt->storage->accumulator || !stmt->storage->accumulator->host_fold)
-        return;
-    PUSH(l->unit, l->slot_outputs, stmt->storage);
-    PUSH(l->unit, l->launch->host_folds, stmt->storage->accumulator->host_fold);
+static bool declares_slot_output(const Stmt *stmt) {
+    return stmt->op == OP_DECLARE && stmt->storage->accumulator && stmt->storage->accumulator->host_fold;
 }
 
 static void write_slot_outputs(Lowering *l) {
@@ -71,7 +61,9 @@ static void write_slot_outputs(Lowering *l) {
 
 void lower_host_fold(Lowering *l) {
     Builder *b = l->b;
-    walk(l->kernel->body, list_host_folds, l);
+    l->slot_outputs = storages_where(l->unit, l->kernel->body, declares_slot_output);
+    EACH (Storage *, storage, l->slot_outputs)
+        PUSH(l->unit, l->launch->host_folds, (*storage)->accumulator->host_fold);
     if (!l->slot_outputs.count) return;
     WHEN (EQ(l->launch->step, HOST_FOLD_STEP)) {
         WHEN (is_first_thread(l)) write_slot_outputs(l);

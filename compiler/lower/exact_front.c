@@ -22,22 +22,13 @@ struct ExactFront {
     State pair;
 };
 
-typedef struct FoundSums {
-    Unit *unit;
-    Storages sums;
-} FoundSums;
-
-static void note_sum(Stmt *stmt, void *context) {
-    FoundSums *found = context;
-    if (stmt->op != OP_ACCUMULATE || stmt->storage->rank || stmt->storage->reducer->kind != REDUCER_EXACT_SUM)
-        return;
-    if (!has_storage(found->sums, stmt->storage)) PUSH(found->unit, found->sums, stmt->storage);
+static bool feeds_exact_sum(const Stmt *stmt) {
+    return stmt->op == OP_ACCUMULATE && !stmt->storage->rank &&
+           stmt->storage->reducer->kind == REDUCER_EXACT_SUM;
 }
 
 Storages fronted_sums(Unit *unit, const Stmt *loop) {
-    FoundSums found = {.unit = unit};
-    walk(loop->body, note_sum, &found);
-    return found.sums;
+    return storages_where(unit, loop->body, feeds_exact_sum);
 }
 
 static uint32_t word_count(const ExactFront *front) {

@@ -106,16 +106,6 @@ static void frame_arrays(Program *program, Block *block) {
     }
 }
 
-static Storage *plain_twin(Program *program, const Storage *storage) {
-    Storage *plain = new_storage(program, storage->kind, storage->name, storage->element);
-    uint32_t id = plain->id;
-    *plain = *storage;
-    plain->id = id;
-    plain->reducer = NULL;
-    plain->accumulator = NULL;
-    return plain;
-}
-
 static void frame_array(Builder *start, Builder *end, Storage *array, Storage *output) {
     bool is_inout = output->kind == STORAGE_INOUT;
     bool is_in_place = is_plain_cell(array->reducer) && !array->accumulator->is_exchanged;
@@ -169,7 +159,8 @@ void frame_accumulators(Program *program, Kernel *kernel) {
         if (!storage || !storage->reducer) continue;
         accumulator_of(program->unit, storage);
         start.span = end_loops.span = end.span = parameter->span;
-        parameter->storage = plain_twin(program, storage);
+        parameter->storage = copy_of_storage(program, storage);
+        parameter->storage->reducer = NULL;
         if (storage->rank)
             frame_array(&start, &end_loops, storage, parameter->storage);
         else

@@ -2,13 +2,6 @@
 
 #include "compiler/lower/faults.h"
 
-Values call_reducer(Lowering *l, const Reducer *reducer, Values left, Values right) {
-    Values arguments = {0};
-    EACH (Value, leaf, left) PUSH(l->unit, arguments, *leaf);
-    EACH (Value, leaf, right) PUSH(l->unit, arguments, *leaf);
-    return lower_call(l, reducer->combine, arguments, (Storages){0});
-}
-
 static bool is_float_result(const Stmt *stmt, const void *context) {
     (void)context;
     return stmt->results.count && is_float(stmt->results.at[0].type);
@@ -40,7 +33,7 @@ typedef struct Trial {
 } Trial;
 
 static Values join(const Trial *t, Values left, Values right) {
-    return call_reducer(t->l, t->reducer, left, right);
+    return call_on_pair(t->l, t->reducer->combine, left, right);
 }
 
 static void expect_equal(const Trial *t, Values got, Values wanted, const char *complaint) {

@@ -77,10 +77,13 @@ Value is_leader(Lowering *l);
 /* A variable that is the same in all threads, and is set when the kernel starts. */
 Value new_grid_variable(Lowering *l, Value initial);
 
+/* The copier's `rewrite`; the context is the Lowering. */
+bool lower_stmt(void *context, const Stmt *stmt);
 void lower_block(Lowering *l, Block block);
 Value lowered(const Lowering *l, Value value);
 Values lowered_operands(const Lowering *l, const Stmt *stmt, uint32_t first);
 /* Inlines and lowers a user's reducer, or a function of the prelude. */
 Values lower_call(Lowering *l, const Function *function, Values arguments, Storages arrays);
+Values call_on_pair(Lowering *l, const Function *function, Values left, Values right);
 
 #endif

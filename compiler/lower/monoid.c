@@ -125,7 +125,7 @@ static void join_by_user(Lowering *l, const Reducer *reducer, Values into, Value
         WHEN (into.at[count]) {
             Values left = values_slice(into, 0, count), right = values_slice(later, 0, count);
             if (l->program->is_checked) check_laws(l, reducer, left, right);
-            assign_all(b, into, call_reducer(l, reducer, left, right));
+            assign_all(b, into, call_on_pair(l, reducer->combine, left, right));
             begin_else(b);
             assign_all(b, into, later);
         }

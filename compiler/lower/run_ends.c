@@ -69,13 +69,6 @@ Value end_of_run(Lowering *l, const RunEnds *ends, Value run) {
     return end;
 }
 
-static Value are_same(Lowering *l, const Marker *m, Values key, Values next) {
-    Values arguments = {0};
-    EACH (Value, leaf, key) PUSH(l->unit, arguments, *leaf);
-    EACH (Value, leaf, next) PUSH(l->unit, arguments, *leaf);
-    return lower_call(l, m->runs->function, arguments, (Storages){0}).at[0];
-}
-
 /* Gives a bit for each of the lane's keys from `first` on that ends a run. `limit` is where its keys stop. */
 static Value mark_keys(Lowering *l, Marker *m, Value first, Value limit) {
     Builder *b = l->b;
@@ -89,8 +82,9 @@ static Value mark_keys(Lowering *l, Marker *m, Value first, Value limit) {
     for (uint32_t k = 0; k < m->items; k++) {
         Value is_end = VARIABLE(EQ(left, k + 1));
         WHEN (GT(left, k + 1))
-            SET(is_end,
-                NOT(are_same(l, m, stream->items[k], k + 1 < m->items ? stream->items[k + 1] : beyond)));
+            SET(is_end, NOT(call_on_pair(l, m->runs->function, stream->items[k],
+                                         k + 1 < m->items ? stream->items[k + 1] : beyond)
+                                .at[0]));
         SET(bits, OR(bits, SELECT(is_end, u32(1LL << k), u32(0))));
     }
     return bits;

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 /* An IF with no more statements than this, all simple, is predicated and needs no branch. */
 enum { MAX_PREDICATED = 8 };
@@ -13,11 +14,20 @@ static const struct {
     const char *type, *prefix;
 } classes[] = {{"pred", "p"}, {"b16", "h"}, {"b32", "r"}, {"b64", "rd"}, {"f32", "f"}, {"f64", "fd"}};
 
+/* Most of a compilation's time goes here, so the usual conversion, %s, is spared the C library's. */
 void emit(Printer *p, const char *format, ...) {
-    char line[512];
+    char line[512], *end = line;
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(line, sizeof line, format, arguments);
+    while (*format && (*format != '%' || format[1] == 's')) {
+        if (*format == '%')
+            end = stpcpy(end, va_arg(arguments, const char *));
+        else
+            *end++ = *format;
+        format += *format == '%' ? 2 : 1;
+    }
+    *end = '\0';
+    if (*format) vsnprintf(end, sizeof line - (size_t)(end - line), format, arguments);
     va_end(arguments);
     const char *parts[] = {"    ", p->guard, line, ";\n"};
     for (size_t i = 0; i < COUNT_OF(parts); i++) text_add(p->unit, &p->code, parts[i]);

@@ -25,6 +25,7 @@ typedef struct Printer {
     Span span;             /* of the last `.loc` */
 } Printer;
 
+/* Appends an instruction. Its parts are names and numbers of ours, so it is always short. */
 PRINTF_LIKE(2) void emit(Printer *p, const char *format, ...);
 const char *operand(Printer *p, Value value);
 /* A register for use within one statement. VOID gives a 16-bit one. */

@@ -1,0 +1,39 @@
+/* Where loops and collectives leave their partials, and how those are folded once the grid has met. */
+#ifndef RDSL_SITES_H
+#define RDSL_SITES_H
+
+#include "compiler/lower/state.h"
+
+/* Shares come in multiples of an H100's multiprocessors. Any other GPU takes the same shares in other rounds.
+ */
+enum { SHARE_UNIT = 132 };
+
+/* A loop or collective that leaves a record of partials for each of its shares. */
+typedef struct Site {
+    const Stmt *stmt;
+    Storages accumulators;
+    States values;       /* theirs */
+    States models;       /* with only the monoids of the records */
+    Value capacity;      /* planned: the most shares */
+    Value records;       /* a planned offset in the workspace, of two buffers that are used in turn */
+    Value buffer, count; /* grid variables; the count is 0 once the records are folded */
+    States latest;       /* the first thread's copy of what its block left last; only for the posting loop */
+} Site;
+
+/* The most shares that a loop is cut into. It depends on the source and the settings alone, as the bits do.
+ */
+uint32_t most_shares(Lowering *l, const Stmt *loop);
+Site *site_of(Lowering *l, const Stmt *stmt);
+void open_site(Lowering *l, Site *site, Value count);
+/* Reduces the threads' states, and leaves them as the record of this u32 share. */
+void leave_partials(Lowering *l, const Site *site, Value share, States states);
+
+/* The loop whose partials may reach the tail by postbox.h, or NULL. */
+const Stmt *find_posting_loop(const Lowering *l);
+
+/* Each folds the records into the accumulators. `follows_barrier`: the block has met since it read the
+ * mailbox. */
+void settle_for_block(Lowering *l, Site *site, bool follows_barrier);
+void settle_for_first_thread(Lowering *l, const Site *site);
+
+#endif
