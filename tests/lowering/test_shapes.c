@@ -300,9 +300,16 @@ START_TEST(agrees_with_plain_loops) {
 }
 END_TEST
 
+/* The CPU device is twenty times slower under a sanitizer. */
+#ifdef __SANITIZE_ADDRESS__
+enum { SEEDS = 15 };
+#else
+enum { SEEDS = 105 };
+#endif
+
 int main(int argc, char **argv) {
     int first = argc == 3 ? (int)strtol(argv[1], NULL, 10) : 0;
-    int count = argc == 3 ? (int)strtol(argv[2], NULL, 10) : rows_to_try(90, 6);
+    int count = argc == 3 ? (int)strtol(argv[2], NULL, 10) : rows_to_try(SEEDS, 6);
     Suite *suite = suite_create("shapes");
     tcase_add_loop_test(add_trials(suite, "random"), agrees_with_plain_loops, first, first + count);
     return run_suite(suite);
