@@ -87,15 +87,17 @@ static void hoist_checks(const Bounds *bounds, Builder *b, Stmt *loop, bool is_s
 
 /* The statement's results become zeros if it does not run. */
 static void append_guarded(Builder *b, Stmt *stmt, Value condition) {
-    Values results = stmt->results, variables = {0};
+    Values results = stmt->results;
+    Value *variables = NEW_ARRAY(b->program->unit, Value, results.count);
     stmt->results = (Values){0};
-    EACH (Value, result, results) PUSH(b->program->unit, variables, VARIABLE(constant(result->type, 0)));
+    for (uint32_t i = 0; i < results.count; i++) variables[i] = VARIABLE(constant(results.at[i].type, 0));
     WHEN (condition) {
         block_append(b->block, stmt);
-        EACH (Value, variable, variables) SET(*variable, add_result(b, stmt, variable->type));
+        for (uint32_t i = 0; i < results.count; i++)
+            SET(variables[i], add_result(b, stmt, variables[i].type));
     }
     for (uint32_t i = 0; i < results.count; i++) {
-        build_assign(b, results.at[i], variables.at[i]);
+        build_assign(b, results.at[i], variables[i]);
         results.at[i].reg->definition = b->block->last;
     }
 }

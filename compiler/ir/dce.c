@@ -1,6 +1,8 @@
 #include "compiler/ir/notation.h"
 #include "compiler/ir/passes.h"
 
+#include <string.h>
+
 typedef struct Needs {
     uint32_t first_register, last_register;
     bool *is_needed; /* by register, from the first that the block sets */
@@ -64,14 +66,17 @@ static bool mark_block(Needs *needs, Block *block) {
     return is_any_needed;
 }
 
+static bool has_blind_form(const Stmt *atomic) {
+    return strcmp(atomic->text, "cas") != 0 && strcmp(atomic->text, "exch") != 0;
+}
+
 static void sweep(const Needs *needs, Block *block) {
     EACH_TAKEN (stmt, block) {
         sweep(needs, &stmt->body);
         sweep(needs, &stmt->otherwise);
         bool is_used = has_needed_result(needs, stmt);
         /* An atomic that gives nothing does not wait for its answer. */
-        bool is_blind =
-            stmt->op == OP_ATOMIC && stmt->operands.count == 2 && stmt->access.order == ORDER_RELAXED;
+        bool is_blind = stmt->op == OP_ATOMIC && stmt->access.order == ORDER_RELAXED && has_blind_form(stmt);
         if (is_blind && !is_used) stmt->results.count = 0;
         if (is_used || has_effect(needs, stmt) || stmt->body.first || stmt->otherwise.first)
             block_append(block, stmt);

@@ -27,8 +27,21 @@ static CellKind kind_of(const Monoid *monoid) {
     return monoid->layout->size <= 8 ? CELL_SWAPPED : CELL_LOCKED;
 }
 
+static uint32_t word_size(Leaf leaf) {
+    return larger(scalar_size(leaf.scalar), 4);
+}
+
+/* In a locked cell. The lock comes after the last field. */
+static uint32_t word_offset(const Monoid *monoid, uint32_t field) {
+    const Type *layout = monoid->layout;
+    uint32_t offset = 0;
+    for (uint32_t i = 0; i < field; i++)
+        offset = align_up(offset, word_size(layout->leaves[i])) + word_size(layout->leaves[i]);
+    return field < layout->leaf_count ? align_up(offset, word_size(layout->leaves[field])) : offset;
+}
+
 static uint32_t lock_offset(const Monoid *monoid) {
-    return align_up(monoid->layout->size, 4);
+    return word_offset(monoid, monoid->layout->leaf_count);
 }
 
 uint32_t cell_size(const Monoid *monoid) {
@@ -115,14 +128,10 @@ static State unpack(Lowering *l, const Monoid *monoid, Value word) {
     return state;
 }
 
-static Scalar stored_type(Leaf leaf) {
-    return leaf.scalar == BOOL ? U8 : word_type(scalar_size(leaf.scalar));
-}
-
 static Value read_field(Builder *b, const Monoid *monoid, Place cell, uint32_t field, Order order) {
-    Leaf leaf = monoid->layout->leaves[field];
-    Value bits = read_ordered(b, offset_place(cell, leaf.offset), stored_type(leaf), order);
-    return decode_field(b, monoid, field, leaf.scalar == BOOL ? AS(U32, bits) : bits);
+    Scalar type = word_type(word_size(monoid->layout->leaves[field]));
+    return decode_field(b, monoid, field,
+                        read_ordered(b, offset_place(cell, word_offset(monoid, field)), type, order));
 }
 
 static void read_fields(Builder *b, Place cell, State into, Order order) {
@@ -130,13 +139,18 @@ static void read_fields(Builder *b, Place cell, State into, Order order) {
         SET(into.fields.at[i], read_field(b, into.monoid, cell, i, order));
 }
 
+/* compute-sanitizer knows no locks, and takes any store to shared memory under one for a race. */
+static void write_under_lock(Builder *b, Place word, Value bits, Order order) {
+    if (word.space == SPACE_SHARED)
+        atomic(b, "exch", word, bits, order);
+    else
+        write_ordered(b, word, bits, order);
+}
+
 static void write_fields(Builder *b, Place cell, State state) {
-    for (uint32_t i = 0; i < state.fields.count; i++) {
-        Leaf leaf = state.monoid->layout->leaves[i];
-        Value bits = encode_field(b, state.monoid, i, state.fields.at[i]);
-        write_ordered(b, offset_place(cell, leaf.offset), leaf.scalar == BOOL ? NE(bits, 0) : bits,
-                      ORDER_RELAXED);
-    }
+    for (uint32_t i = 0; i < state.fields.count; i++)
+        write_under_lock(b, offset_place(cell, word_offset(state.monoid, i)),
+                         encode_field(b, state.monoid, i, state.fields.at[i]), ORDER_RELAXED);
 }
 
 /* ---- Cells at rest ---- */
@@ -223,7 +237,7 @@ static State exchange_under_lock(Lowering *l, Place cell, State state, bool may_
             for (uint32_t i = 0; i < old.fields.count; i++) SET(joined.fields.at[i], old.fields.at[i]);
             merge_state(l, joined, state);
             write_fields(b, cell, joined);
-            write_ordered(b, lock, u32(0), ORDER_RELEASE);
+            write_under_lock(b, lock, u32(0), ORDER_RELEASE);
             SET(is_done, boolean(true));
         }
         build_break_if(b, is_done, tries);

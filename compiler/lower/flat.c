@@ -55,7 +55,7 @@ static void choose_tile(const Lowering *l, const Stmt *loop, Flat *flat) {
 /* The most items that one copy of the guarded body takes, such that every batch has the same shape. */
 static uint32_t guarded_items(const Flat *flat) {
     uint32_t batch = smaller(smaller(flat->items, MAX_GUARDED_ITEMS), larger(GUARDED_COST / flat->cost, 1));
-    while (flat->items % batch || (flat->run % batch && batch % flat->run)) batch--;
+    while (batch > 1 && (flat->items % batch || (flat->run % batch && batch % flat->run))) batch--;
     return batch;
 }
 
@@ -134,6 +134,12 @@ static bool is_light(const Stmt *loop, const Flat *flat) {
            !has_op(loop->body, OP_CHECK);
 }
 
+static bool writes_stream(const Flat *flat) {
+    EACH (Stream, stream, flat->streams->all)
+        if (stream->is_store) return true;
+    return false;
+}
+
 void lower_flat_loop(Lowering *l, const Stmt *loop) {
     Flat flat = {.streams = find_streams(l, loop),
                  .begin = lowered(l, loop->operands.at[0]),
@@ -146,13 +152,15 @@ void lower_flat_loop(Lowering *l, const Stmt *loop) {
     if (transposes(flat.method) && !reserve_exchange(l, flat.streams, flat.items, &flat.exchange))
         flat.method = METHOD_UNSET;
     flat.exchange.is_block = flat.method == METHOD_TRANSPOSE;
+
+    bool is_order_open = !l->settings->size_limit && !l->kernel->is_thread_level &&
+                         !may_fault_in(l, loop->body) && is_grouping_free(fed_scalars(l->unit, loop));
     /* What the loop before read last is still in the cache. */
-    bool may_reverse = !l->settings->size_limit && !l->kernel->is_thread_level &&
-                       !may_fault_in(l, loop->body) && is_grouping_free(fed_scalars(l->unit, loop));
-    bool is_reversed = may_reverse && l->has_read_forwards;
+    bool is_reversed = is_order_open && l->has_read_forwards;
     l->has_read_forwards = !is_reversed && flat.streams->all.count && !flat.streams->all.at[0].is_store;
     run_sweep(l, &(Sweep){.loop = loop,
                           .is_reversed = is_reversed,
+                          .is_claimed = is_order_open && writes_stream(&flat),
                           .count = range_length(l->b, flat.begin, lowered(l, loop->operands.at[1])),
                           .thread_items = flat.items,
                           .is_contiguous = is_ordered,

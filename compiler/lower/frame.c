@@ -108,7 +108,9 @@ static void frame_arrays(Program *program, Block *block) {
 
 static void frame_array(Builder *start, Builder *end, Storage *array, Storage *output) {
     bool is_inout = output->kind == STORAGE_INOUT;
-    bool is_in_place = is_plain_cell(array->reducer) && !array->accumulator->is_exchanged;
+    /* The caller's -0 would stay, where a sum gives +0. */
+    bool is_in_place = is_plain_cell(array->reducer) && !array->accumulator->is_exchanged &&
+                       !(is_inout && is_float(array->element->scalar));
     if (!is_in_place || !is_inout) start_cells(start, array, is_inout ? output : NULL, (Values){0});
     if (is_in_place) return;
     array->kind = STORAGE_GLOBAL;

@@ -93,10 +93,9 @@ Values lift(Lowering *l, const Monoid *monoid, Values operand) {
     Builder *b = l->b;
     Values fields = {0};
     for (uint32_t i = 0; i < monoid->empty.count; i++) {
-        Value empty = monoid->empty.at[i];
-        PUSH(l->unit, fields, i < operand.count ? AS(empty.type, operand.at[i]) : empty);
+        Value rest = monoid->reducer->kind == REDUCER_USER ? boolean(true) : monoid->empty.at[i];
+        PUSH(l->unit, fields, i < operand.count ? AS(monoid->empty.at[i].type, operand.at[i]) : rest);
     }
-    if (monoid->reducer->kind == REDUCER_USER) fields.at[fields.count - 1] = boolean(true);
     return fields;
 }
 

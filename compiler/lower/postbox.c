@@ -46,7 +46,7 @@ static void poll_record(Builder *b, Place record, States into, Value is_complete
 void collect_posted(Lowering *l, States into, Place records, Value begin, Value end, uint32_t most) {
     Builder *b = l->b;
     uint32_t size = posted_size(into),
-             batch = larger(smaller(smaller(most, MAX_BATCH), BATCH_BYTES / size), 1);
+             batch = larger(smaller(smaller(most, MAX_BATCH), BATCH_BYTES / larger(size, 1)), 1);
     COUNT (at, begin, end, batch) {
         /* Past the end it polls the last record again, so that all loads go out together. */
         Place places[MAX_BATCH];

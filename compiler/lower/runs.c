@@ -122,14 +122,20 @@ static void locate_by_cursor(Lowering *l, const Sweep *sweep, Value start, Value
     sync_warp(b, team_warp(l));
 }
 
-static void locate_by_search(Lowering *l, const Runs *runs, Value run, Value is_owner, const Value *bounds) {
+/* Each lane finds its run's start, which is the end of its neighbour's. A full warp needs a second go for the
+ * last. */
+static void locate_by_search(Lowering *l, const Sweep *sweep, Value run, const Value *bounds) {
     Builder *b = l->b;
-    WHEN (is_owner) {
-        COUNT (side, i64(-1), i64(1), 1) {
-            SET(bounds[0], bounds[1]);
-            SET(bounds[1], end_of_run(l, &runs->ends, ADD(run, side)));
-        }
+    const Runs *runs = sweep->context;
+    Warp warp = team_warp(l);
+    Value lane = AS(I64, lane_idx(b)), is_last_lane = EQ(lane, warp.most - 1), found = VARIABLE(i64(0));
+    COUNT (go, i64(0), SELECT(EQ(sweep->owners, warp.most), i64(2), i64(1)), 1) {
+        Value is_wanted =
+            AND(SELECT(EQ(go, 0), LE(lane, sweep->owners), is_last_lane), LE(ADD(run, go), sweep->count));
+        WHEN (is_wanted) SET(found, end_of_run(l, &runs->ends, ADD(SUB(run, 1), go)));
+        SET(bounds[0], SELECT(EQ(go, 0), found, bounds[0]));
     }
+    SET(bounds[1], SELECT(is_last_lane, found, shuffle(b, warp, "down", bounds[0], u32(1))));
     SET(runs->cursor.known, i64(0));
     SET(runs->cursor.stretch_end, i64(0));
     SET(runs->cursor.unread, u32(0));
@@ -141,11 +147,11 @@ static void visit_runs(Lowering *l, const Sweep *sweep, Value start) {
     Value run = ADD(start, AS(I64, lane_idx(b))), is_owner = owns_iteration(l, sweep, start);
     Value bounds[] = {VARIABLE(i64(0)), VARIABLE(i64(0))};
     WHEN (runs->are_long) {
-        locate_by_search(l, runs, run, is_owner, bounds);
+        locate_by_search(l, sweep, run, bounds);
         begin_else(b);
         locate_by_cursor(l, sweep, start, is_owner, bounds);
     }
-    SET(runs->are_long, any_in_warp(b, team_warp(l), GT(SUB(bounds[1], bounds[0]), LONG_RUN)));
+    SET(runs->are_long, any_in_warp(b, team_warp(l), AND(is_owner, GT(SUB(bounds[1], bounds[0]), LONG_RUN))));
     bind_value(&l->copier, sweep->loop->results.at[0], run);
     for (int i = 0; i < 2; i++)
         bind_value(&l->copier, sweep->loop->results.at[1 + i], build_snapshot(b, bounds[i]));

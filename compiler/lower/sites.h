@@ -26,7 +26,7 @@ uint32_t most_shares(Lowering *l, const Stmt *loop);
 Site *site_of(Lowering *l, const Stmt *stmt);
 void open_site(Lowering *l, Site *site, Value count);
 /* Reduces the threads' states, and leaves them as the record of this u32 share. */
-void leave_partials(Lowering *l, const Site *site, Value share, States states);
+void leave_partials(Lowering *l, const Site *site, Value share, States partials);
 
 /* The loop whose partials may reach the tail by postbox.h, or NULL. */
 const Stmt *find_posting_loop(const Lowering *l);

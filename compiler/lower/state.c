@@ -68,7 +68,7 @@ void clear_states(Lowering *l, States states) {
 }
 
 void merge_states(Lowering *l, States into, States later) {
-    for (uint32_t i = 0; i < into.count; i++) merge_state(l, into.at[i], later.at[i]);
+    for (uint32_t i = 0; i < into.count && i < later.count; i++) merge_state(l, into.at[i], later.at[i]);
 }
 
 uint32_t record_size(States states) {

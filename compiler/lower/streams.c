@@ -118,7 +118,7 @@ static void add_cost(Stmt *stmt, void *total) {
     enum { CHECK_COST = 4, DIVISION_COST = 8, CELL_COST = 24, FRONT_COST = 12, LOOP_COST = 48 };
     const Reducer *reducer = stmt->storage ? stmt->storage->reducer : NULL;
     uint32_t cost = reducer ? reducer_cost(reducer) + (stmt->storage->rank ? CELL_COST : 0) : 1;
-    if (stmt->op == OP_ACCUMULATE && !stmt->storage->rank && reducer->kind == REDUCER_EXACT_SUM)
+    if (reducer && stmt->op == OP_ACCUMULATE && !stmt->storage->rank && reducer->kind == REDUCER_EXACT_SUM)
         cost = FRONT_COST;
     if (stmt->op == OP_CHECK) cost = CHECK_COST;
     if (stmt->op == OP_DIV || stmt->op == OP_REM || stmt->op == OP_SQRT) cost = DIVISION_COST;

@@ -3,7 +3,8 @@
 #include "compiler/lower/elements.h"
 
 static Value item_offset(Builder *b, const Tile *tile, uint32_t item) {
-    return item < tile->run ? i32(item) : ADD(MUL(tile->pitch, item / tile->run), item % tile->run);
+    uint32_t run = larger(tile->run, 1);
+    return item < run ? i32(item) : ADD(MUL(tile->pitch, item / run), item % run);
 }
 
 Value item_index(Builder *b, const Tile *tile, uint32_t item) {
