@@ -85,23 +85,6 @@ static void hoist_checks(const Bounds *bounds, Builder *b, Stmt *loop, bool is_s
     }
 }
 
-/* The statement's results become zeros if it does not run. */
-static void append_guarded(Builder *b, Stmt *stmt, Value condition) {
-    Values results = stmt->results;
-    Value *variables = NEW_ARRAY(b->program->unit, Value, results.count);
-    stmt->results = (Values){0};
-    for (uint32_t i = 0; i < results.count; i++) variables[i] = VARIABLE(constant(results.at[i].type, 0));
-    WHEN (condition) {
-        block_append(b->block, stmt);
-        for (uint32_t i = 0; i < results.count; i++)
-            SET(variables[i], add_result(b, stmt, variables[i].type));
-    }
-    for (uint32_t i = 0; i < results.count; i++) {
-        build_assign(b, results.at[i], variables[i]);
-        results.at[i].reg->definition = b->block->last;
-    }
-}
-
 static void append_checked(const Bounds *bounds, Builder *b, Stmt *stmt) {
     const Storage *storage = stmt->storage;
     Values operands = stmt->operands;

@@ -40,6 +40,7 @@ typedef struct Register {
     Scalar type;
     RegisterKind kind;
     Uniformity uniformity; /* the join over all that is ever assigned to it */
+    bool is_copy;          /* a variable that a copier made for one of the original's */
     const char *name;      /* the user's, or NULL */
     Stmt *definition;
     const Stmt *changes_in;  /* see loops.h */

@@ -46,3 +46,19 @@ Value begin_count(Builder *b, Value begin, Value end) {
     build_break_if(b, GE(index, end), loop);
     return index;
 }
+
+void append_guarded(Builder *b, Stmt *stmt, Value condition) {
+    Values results = stmt->results;
+    Value *variables = NEW_ARRAY(b->program->unit, Value, results.count);
+    stmt->results = (Values){0};
+    for (uint32_t i = 0; i < results.count; i++) variables[i] = VARIABLE(constant(results.at[i].type, 0));
+    WHEN (condition) {
+        block_append(b->block, stmt);
+        for (uint32_t i = 0; i < results.count; i++)
+            SET(variables[i], add_result(b, stmt, variables[i].type));
+    }
+    for (uint32_t i = 0; i < results.count; i++) {
+        build_assign(b, results.at[i], variables[i]);
+        results.at[i].reg->definition = b->block->last;
+    }
+}

@@ -65,6 +65,8 @@ Value build_ceil_div_by_number(Builder *b, Value x, int64_t y);
 Value build_is_below(Builder *b, Value x, Value limit);
 /* The least power of two that is at least x, kept between 1 and `most`. It is planned if x is. */
 Value build_power_of_two(Builder *b, Value x, uint32_t most);
+/* Appends a statement that runs only if `condition` holds. Otherwise its results are zeros. */
+void append_guarded(Builder *b, Stmt *stmt, Value condition);
 Stmt *begin_rolled_loop(Builder *b);
 Value begin_count(Builder *b, Value begin, Value end);
 

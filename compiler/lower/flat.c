@@ -4,6 +4,7 @@
 #include "compiler/lower/collector.h"
 #include "compiler/lower/faults.h"
 #include "compiler/lower/loops.h"
+#include "compiler/lower/speculate.h"
 #include "compiler/lower/sweep.h"
 #include "compiler/lower/tiles.h"
 
@@ -62,7 +63,7 @@ static uint32_t guarded_items(const Flat *flat) {
 static void lower_guarded_items(Lowering *l, const Stmt *loop, const Flat *flat, const Tile *tile) {
     Builder *b = l->b;
     for (uint32_t k = 0; k < tile->items; k++)
-        WHEN (item_exists(b, tile, k)) lower_item(l, loop, flat->streams, k, item_index(b, tile, k));
+        lower_item_if(l, item_exists(b, tile, k), loop, flat->streams, k, item_index(b, tile, k));
 }
 
 static void lower_partial_tile(Lowering *l, const Stmt *loop, const Flat *flat, Tile tile) {
@@ -134,12 +135,6 @@ static bool is_light(const Stmt *loop, const Flat *flat) {
            !has_op(loop->body, OP_CHECK);
 }
 
-static bool writes_stream(const Flat *flat) {
-    EACH (Stream, stream, flat->streams->all)
-        if (stream->is_store) return true;
-    return false;
-}
-
 void lower_flat_loop(Lowering *l, const Stmt *loop) {
     Flat flat = {.streams = find_streams(l, loop),
                  .begin = lowered(l, loop->operands.at[0]),
@@ -160,7 +155,6 @@ void lower_flat_loop(Lowering *l, const Stmt *loop) {
     l->has_read_forwards = !is_reversed && flat.streams->all.count && !flat.streams->all.at[0].is_store;
     run_sweep(l, &(Sweep){.loop = loop,
                           .is_reversed = is_reversed,
-                          .is_claimed = is_order_open && writes_stream(&flat),
                           .count = range_length(l->b, flat.begin, lowered(l, loop->operands.at[1])),
                           .thread_items = flat.items,
                           .is_contiguous = is_ordered,

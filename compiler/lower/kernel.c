@@ -43,8 +43,13 @@ static Value choose_grid(Lowering *l) {
     return CEIL_DIV(wanted, CEIL_DIV(wanted, capacity));
 }
 
-static bool holds_2048_threads(uint32_t arch) {
-    return arch == 80 || arch == 90 || arch == 100;
+/* The threads that a multiprocessor should hold, which decides their registers. Spilling costs more than
+ * fewer threads do, and a loop over phases with inner loops keeps much alive. */
+static uint32_t resident_threads(const Lowering *l, const Survey *survey) {
+    uint32_t arch = l->program->arch;
+    if (survey->nested_loops) return l->has_uncounted_barriers ? 512 : 1024;
+    bool is_light = !l->kernel->is_thread_level && !survey->has_barriers && !l->needs_registers;
+    return is_light && (arch == 80 || arch == 90 || arch == 100) ? 2048 : 1024;
 }
 
 static Value count_launches(Lowering *l) {
@@ -96,11 +101,8 @@ void lower_kernel(Program *program, Kernel *kernel) {
     l->copier.rewrite = lower_stmt;
     l->copier.context = l;
     lower_body(l);
-    bool is_light =
-        !kernel->is_thread_level && !survey.has_barriers && !survey.nested_loops && !l->needs_registers;
-    launch->least_blocks = smaller((is_light && holds_2048_threads(program->arch) ? 2048 : 1024) /
-                                       align_up(launch->block_size, WARP_SIZE),
-                                   16);
+    launch->least_blocks =
+        larger(smaller(resident_threads(l, &survey) / align_up(launch->block_size, WARP_SIZE), 16), 1);
     launch->grid = choose_grid(l);
     launch->launches = count_launches(l);
 

@@ -2,6 +2,7 @@
 #include "compiler/lower/accumulators.h"
 #include "compiler/lower/faults.h"
 #include "compiler/lower/inner.h"
+#include "compiler/lower/speculate.h"
 #include "compiler/lower/sweep.h"
 #include "compiler/lower/teams.h"
 
@@ -23,8 +24,8 @@ void feed_targets(Lowering *l, const Inner *inner, States partials) {
 static void fold_item(Lowering *l, const Inner *inner, const Tile *tile, uint32_t item, States into) {
     Builder *b = l->b;
     States outer_targets = aim_feeds(l, inner, into);
-    WHEN (item_exists(b, tile, item))
-        lower_item(l, inner->loop, inner->streams, item, item_index(b, tile, item));
+    lower_item_if(l, item_exists(b, tile, item), inner->loop, inner->streams, item,
+                  item_index(b, tile, item));
     aim_feeds(l, inner, outer_targets);
 }
 

@@ -7,7 +7,7 @@
 #include "compiler/lower/faults.h"
 #include "compiler/lower/memory.h"
 
-enum { MIN_ACTIVE_WARPS = 2, MIN_CLAIMED_ROUNDS = 4 };
+enum { MIN_ACTIVE_WARPS = 2 };
 
 typedef struct Schedule {
     Sweep *sweep;
@@ -158,29 +158,6 @@ static void sweep_in_turn(Lowering *l, const Schedule *s, const Collector *colle
     }
 }
 
-/* Multiprocessors differ in how fast they write, so here a warp takes its part of whichever tile is next. The
- * warps of one number share a counter, and the last claim of all sets it back. */
-static void sweep_claimed(Lowering *l, const Schedule *s, const Collector *collector, Warp warp,
-                          Value own_items, Value share) {
-    Builder *b = l->b;
-    const Sweep *sweep = s->sweep;
-    Value number = common_warp_idx(b, warp), offset = MUL(AS(I64, number), s->warp_items),
-          tiles = CEIL_DIV(sweep->count, s->tile_items);
-    Place counter = indexed_place(b, workspace_place(l, reserve_zeroed(l, i64(WARP_SIZE * LINE_BYTES))),
-                                  number, LINE_BYTES);
-    Value is_long = GT(tiles, MUL(sweep->shares, MIN_CLAIMED_ROUNDS)),
-          tile = VARIABLE(SELECT(LT(offset, s->tile_items), AS(I64, share), tiles));
-    LOOP (claims) {
-        build_break_if(b, GE(tile, tiles), claims);
-        Value claim = VARIABLE(tile), is_claiming = AND(is_long, EQ(lane_idx(b), 0));
-        WHEN (is_claiming) SET(claim, atomic(b, "add", counter, i64(1), ORDER_RELAXED));
-        Value start = ADD(MUL(sweep->is_reversed ? SUB(SUB(tiles, 1), tile) : tile, s->tile_items), offset);
-        sweep_tile(l, s, collector, warp, start, ADD(start, own_items));
-        WHEN (AND(is_claiming, EQ(claim, SUB(tiles, 1)))) write_ordered(b, counter, i64(0), ORDER_RELAXED);
-        SET(tile, ADD(value_in_lane(b, warp, claim, u32(0)), sweep->shares));
-    }
-}
-
 /* The same tiles, but a warp takes whichever part of them is next, so that one with a long range holds up no
  * others. */
 static void sweep_pooled(Lowering *l, const Schedule *s, const Collector *collector, Warp warp, Value share) {
@@ -213,8 +190,6 @@ static void sweep_tiles(Lowering *l, const Schedule *s, const Collector *collect
         Value own_items = sweep->thread_items ? AS(I64, MUL(warp.count, sweep->thread_items)) : sweep->owners;
         if (s->is_pooled)
             sweep_pooled(l, s, collector, warp, share);
-        else if (sweep->is_claimed && s->deal == 1)
-            sweep_claimed(l, s, collector, warp, own_items, share);
         else
             (sweep->is_contiguous ? sweep_contiguous : sweep_in_turn)(l, s, collector, warp, own_items,
                                                                       share);

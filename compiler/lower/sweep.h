@@ -16,7 +16,6 @@ struct Sweep {
     bool is_contiguous;  /* each warp takes neighbouring tiles, in order; otherwise they are dealt in turn */
     bool is_lockstep;    /* `visit` has barriers, so each warp makes each call, even past the end */
     bool is_reversed;    /* the last tile goes first */
-    bool is_claimed;     /* tiles may go to any share; a barrier lies between two runs of the loop */
     bool is_uneven;      /* the items' work depends on the data */
     struct Board *board; /* hands out the shares, if blocks without work are to help the others */
 
