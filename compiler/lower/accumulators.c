@@ -19,7 +19,8 @@ bool is_grid_scalar(const Storage *storage) {
 Accumulator *lowered_accumulator(Lowering *l, Storage *storage) {
     Accumulator *accumulator = accumulator_of(l->unit, storage);
     if (is_grid_scalar(storage) && !accumulator->value.monoid)
-        accumulator->target = accumulator->value = new_grid_state(l, monoid_of(l, storage->reducer));
+        accumulator->target = accumulator->value =
+            new_grid_state(l, (accumulator->is_fed ? monoid_of : tree_monoid)(l, storage->reducer));
     return accumulator;
 }
 

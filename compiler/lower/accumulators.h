@@ -9,6 +9,7 @@
 typedef struct Accumulator {
     /* How the kernel uses it. */
     bool is_fetched, is_exchanged;
+    bool is_fed;         /* by anything but reduce_and_broadcast, which leaves no chain of feeds */
     bool has_other_uses; /* than atomics that give nothing */
     Storage *host_fold;  /* the output, if its slots are folded last of all, or left to the host */
 

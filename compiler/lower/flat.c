@@ -151,7 +151,7 @@ void lower_flat_loop(Lowering *l, const Stmt *loop) {
     bool is_order_open = !l->settings->size_limit && !l->kernel->is_thread_level &&
                          !may_fault_in(l, loop->body) && is_grouping_free(fed_scalars(l->unit, loop));
     /* What the loop before read last is still in the cache. */
-    bool is_reversed = is_order_open && l->has_read_forwards;
+    bool is_reversed = is_order_open && l->settings->tiles_per_block <= 1 && l->has_read_forwards;
     l->has_read_forwards = !is_reversed && flat.streams->all.count && !flat.streams->all.at[0].is_store;
     run_sweep(l, &(Sweep){.loop = loop,
                           .is_reversed = is_reversed,

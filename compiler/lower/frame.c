@@ -11,6 +11,7 @@ static void note_use(Stmt *stmt, void *unit) {
     Accumulator *accumulator = accumulator_of(unit, stmt->storage);
     bool is_atomic = stmt->op == OP_ACCUMULATE || stmt->op == OP_GRID_REDUCE;
     accumulator->is_fetched |= is_atomic && stmt->results.count;
+    accumulator->is_fed |= is_atomic || stmt->op == OP_FEED || stmt->op == OP_ALL_REDUCE;
     accumulator->is_exchanged |= stmt->op == OP_ALL_REDUCE;
     accumulator->has_other_uses |= !is_atomic || stmt->results.count;
 }
@@ -81,7 +82,7 @@ static void broadcast_through_scalar(Builder *b, Stmt *broadcast) {
     Storage *array = broadcast->storage,
             *scalar = new_storage(b->program, STORAGE_LOCAL, array->name, array->element);
     scalar->reducer = array->reducer;
-    accumulator_of(b->program->unit, scalar);
+    accumulator_of(b->program->unit, scalar)->is_fed = true; /* its state must be a cell's */
     Stmt *store = build_stmt(b, OP_STORE);
     store->storage = array;
     store->room = scalar;

@@ -29,6 +29,11 @@ static void fold_item(Lowering *l, const Inner *inner, const Tile *tile, uint32_
     aim_feeds(l, inner, outer_targets);
 }
 
+static void merge_unless_free(Lowering *l, States into, States later) {
+    for (uint32_t i = 0; i < into.count && i < later.count; i++)
+        if (!into.at[i].monoid->is_order_free) merge_state(l, into.at[i], later.at[i]);
+}
+
 /* Pairs the items `first, first + step, ...` farthest first, as the lanes will be paired afterwards. The
  * whole is then one tree over the positions, whatever the team's width. Where grouping is free, items go to
  * `direct`. */
@@ -43,8 +48,7 @@ static States fold_as_tree(Lowering *l, const Inner *inner, const Tile *tile, ui
     }
     States left = fold_as_tree(l, inner, tile, first, 2 * step, direct);
     States right = fold_as_tree(l, inner, tile, first + step, 2 * step, direct);
-    for (uint32_t i = 0; i < left.count; i++)
-        if (!left.at[i].monoid->is_order_free) merge_state(l, left.at[i], right.at[i]);
+    merge_unless_free(l, left, right);
     return left;
 }
 
@@ -59,8 +63,7 @@ static void fold_tile(Lowering *l, const Inner *inner, const Tile *tile, Team te
         for (uint32_t k = 0; k < tile->items; k++) fold_item(l, inner, tile, k, states);
     } else {
         States tree = fold_as_tree(l, inner, tile, 0, 1, states);
-        for (uint32_t i = 0; i < states.count; i++)
-            if (!states.at[i].monoid->is_order_free) merge_state(l, states.at[i], tree.at[i]);
+        merge_unless_free(l, states, tree);
     }
 }
 

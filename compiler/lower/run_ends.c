@@ -14,12 +14,12 @@ typedef struct Marker {
     Exchange exchange;
 } Marker;
 
-static Place count_place(Lowering *l, const RunEnds *ends, Value stretch) {
+static Place runs_before_place(Lowering *l, const RunEnds *ends, Value stretch) {
     return indexed_place(l->b, workspace_place(l, ends->runs_before), stretch, 8);
 }
 
 Value runs_before_stretch(Lowering *l, const RunEnds *ends, Value stretch) {
-    return read_memory(l->b, count_place(l, ends, stretch), I64);
+    return read_memory(l->b, runs_before_place(l, ends, stretch), I64);
 }
 
 Value word_of_ends(Lowering *l, const RunEnds *ends, Value word) {
@@ -49,7 +49,7 @@ Value end_of_run(Lowering *l, const RunEnds *ends, Value run) {
     Builder *b = l->b;
     Value end = VARIABLE(i64(0));
     WHEN (GE(run, 0)) {
-        Value stretch = search(b, count_place(l, ends, i64(0)), ends->stretch_count, run);
+        Value stretch = search(b, runs_before_place(l, ends, i64(0)), ends->stretch_count, run);
         Value rank = VARIABLE(AS(U32, SUB(run, runs_before_stretch(l, ends, stretch))));
         Value stretch_tiles = DIV(ends->stretch_keys, ends->tile_keys),
               first_tile = MUL(AS(I64, stretch), stretch_tiles);
@@ -116,7 +116,8 @@ static void mark_stretch(Lowering *l, Marker *m, Value stretch) {
             SET(count, ADD(count, warp_total(b, warp, OP_ADD, count_ones(b, bits))));
         }
     }
-    WHEN (AND(takes_part, EQ(lane_idx(b), 0))) write_memory(b, count_place(l, ends, stretch), AS(I64, count));
+    WHEN (AND(takes_part, EQ(lane_idx(b), 0)))
+        write_memory(b, indexed_place(b, workspace_place(l, ends->counts), stretch, 8), AS(I64, count));
 }
 
 /* ---- The scan. Each gives the sum of `own` over the threads before this one ---- */
@@ -141,13 +142,12 @@ static Value sum_of(Builder *b, Place counts, Value begin, Value end) {
     return total;
 }
 
-/* Replaces each count by the sum of `start` and the counts before it, and gives the sum of all. */
-static Value sum_in_place(Builder *b, Place counts, Value begin, Value end, Value start) {
+/* Writes for each count the sum of `start` and the counts before it, and gives the sum of all. */
+static Value write_sums(Builder *b, Place counts, Place sums, Value begin, Value end, Value start) {
     Value total = VARIABLE(start);
     COUNT (at, begin, end, 1) {
-        Place place = indexed_place(b, counts, at, 8);
-        Value count = read_memory(b, place, I64);
-        write_memory(b, place, total);
+        Value count = read_memory(b, indexed_place(b, counts, at, 8), I64);
+        write_memory(b, indexed_place(b, sums, at, 8), total);
         SET(total, ADD(total, count));
     }
     allow_unrolling(b);
@@ -164,7 +164,7 @@ static Value scan_by_raking(Lowering *l, Value own) {
     WHEN (LT(thread_idx(b), WARP_SIZE)) {
         Value begin = MUL(thread_idx(b), run), end = MIN(ADD(begin, run), l->block_size),
               total = sum_of(b, sums, begin, end);
-        sum_in_place(b, sums, begin, end, SUB(warp_prefix_sum(b, warp, total), total));
+        write_sums(b, sums, sums, begin, end, SUB(warp_prefix_sum(b, warp, total), total));
     }
     sync_block(b);
     return read_memory(b, place, I64);
@@ -172,14 +172,14 @@ static Value scan_by_raking(Lowering *l, Value own) {
 
 static void scan_counts(Lowering *l, const RunEnds *ends) {
     Builder *b = l->b;
-    Place counts = count_place(l, ends, i64(0));
+    Place counts = workspace_place(l, ends->counts);
     Value run = AS(U32, CEIL_DIV(ends->stretch_count, l->block_size)), begin = MUL(thread_idx(b), run);
     Value end = MIN(ADD(begin, run), AS(U32, ends->stretch_count)), own = sum_of(b, counts, begin, end);
     Value before =
         l->settings->scan_algorithm == SCAN_WARP_SCAN ? scan_by_warps(l, own) : scan_by_raking(l, own);
-    Value through = sum_in_place(b, counts, begin, end, before);
+    Value through = write_sums(b, counts, runs_before_place(l, ends, i64(0)), begin, end, before);
     WHEN (EQ(thread_idx(b), l->block_size - 1))
-        write_memory(b, count_place(l, ends, ends->stretch_count), through);
+        write_memory(b, runs_before_place(l, ends, ends->stretch_count), through);
 }
 
 RunEnds find_run_ends(Lowering *l, const Stmt *runs) {
@@ -203,6 +203,7 @@ RunEnds find_run_ends(Lowering *l, const Stmt *runs) {
     ends.stretch_keys = MUL(MAX(CEIL_DIV(ends.key_count, (int64_t)most * unit), 1), unit);
     ends.stretch_count = CEIL_DIV(ends.key_count, ends.stretch_keys);
     ends.bits = reserve_workspace(l, MUL(CEIL_DIV(ends.key_count, KEYS_PER_WORD), 4));
+    ends.counts = reserve_workspace(l, MUL(ends.stretch_count, 8));
     ends.runs_before = reserve_workspace(l, MUL(ADD(ends.stretch_count, 1), 8));
     ends.runs_in_stretch = reserve_workspace(l, MUL(CEIL_DIV(ends.key_count, ends.tile_keys), 4));
     want_blocks(l, CEIL_DIV(ends.stretch_count, warps));

@@ -13,6 +13,7 @@ typedef struct RunEnds {
     Value key_count;
     Value stretch_keys, stretch_count; /* a stretch is whole words */
     Value bits;                        /* in the workspace: u32 words */
+    Value counts;                      /* in the workspace: an i64 for each stretch */
     Value runs_before;                 /* in the workspace: an i64 for each stretch, and then the total */
     Value runs_in_stretch; /* in the workspace: for each tile of keys, a u32 count of its stretch's ends
                               before it */

@@ -140,10 +140,14 @@ static void sweep_in_turn(Lowering *l, const Schedule *s, const Collector *colle
     Builder *b = l->b;
     const Sweep *sweep = s->sweep;
     Value offset = MUL(AS(I64, common_warp_idx(b, warp)), s->warp_items), taken = VARIABLE(u32(0));
-    Value first = MUL(AS(I64, share), MUL(s->tile_items, s->deal)),
-          last = MUL(SUB(CEIL_DIV(sweep->count, s->tile_items), 1), s->tile_items);
-    Value start = VARIABLE(ADD(sweep->is_reversed ? SUB(last, first) : first, offset));
-    Value to_next_deal = MUL(ADD(MUL(SUB(sweep->shares, 1), s->deal), 1), s->tile_items);
+    Value first = MUL(AS(I64, share), s->deal),
+          to_next_deal = MUL(ADD(MUL(SUB(sweep->shares, 1), s->deal), 1), s->tile_items);
+    if (sweep->is_reversed) {
+        Value last = SUB(CEIL_DIV(sweep->count, s->tile_items), 1), shares = MAX(sweep->shares, 1);
+        first = ADD(first, MUL(DIV(last, shares), shares));
+        first = SELECT(GT(first, last), SUB(first, shares), first);
+    }
+    Value start = VARIABLE(ADD(MUL(first, s->tile_items), offset));
     Value end = sweep->is_lockstep ? MUL(CEIL_DIV(sweep->to, s->tile_items), s->tile_items) : sweep->to;
     if (!is_constant(s->tile_items) && sweep->thread_items)
         SET(start, SELECT(LT(offset, s->tile_items), start, sweep->is_reversed ? i64(-1) : end));

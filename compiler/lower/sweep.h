@@ -15,7 +15,7 @@ struct Sweep {
     Value owners;
     bool is_contiguous;  /* each warp takes neighbouring tiles, in order; otherwise they are dealt in turn */
     bool is_lockstep;    /* `visit` has barriers, so each warp makes each call, even past the end */
-    bool is_reversed;    /* the last tile goes first */
+    bool is_reversed;    /* each share takes its last tile first; only if tiles are dealt singly */
     bool is_uneven;      /* the items' work depends on the data */
     struct Board *board; /* hands out the shares, if blocks without work are to help the others */
 
