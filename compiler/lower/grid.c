@@ -42,38 +42,46 @@ static void fold_slots_if_last(Lowering *l, Storages slots) {
     }
 }
 
-/* Gives whether the block is to go on: all blocks have come, as far as it waits to learn, and none has
+typedef struct Meeting {
+    uint32_t word;
+    Value waits;       /* planned: for the other blocks */
+    Storages slots;    /* to be folded on the way */
+    const Site *first; /* if set, its records are in the mailbox afterwards */
+    bool has_just_met; /* the block has, and only its first thread has written since */
+} Meeting;
+
+/* The first thread's part. Gives whether all blocks have come, as far as it waits to learn, and none has
  * faulted. */
-static Value meet(Lowering *l, uint32_t word_offset, Value waits, Storages slots, bool has_just_met) {
+static Value meet_other_blocks(Lowering *l, const Meeting *meeting) {
+    Builder *b = l->b;
+    if (meeting->slots.count) fold_slots_if_last(l, meeting->slots);
+    Place word = workspace_place(l, i64(meeting->word));
+    Arrival arrival = arrive(l, word);
+    Value now = VARIABLE(arrival.after);
+    WHEN (meeting->waits) {
+        LOOP (polls) {
+            build_break_if(b, OR(has_flipped(b, arrival.before, now), tells_of_fault(b, now)), polls);
+            SET(now, read_ordered(b, word, I64, ORDER_ACQUIRE));
+        }
+    }
+    return AND(has_flipped(b, arrival.before, now), NOT(tells_of_fault(b, now)));
+}
+
+/* Gives whether the block is to go on. */
+static Value meet(Lowering *l, const Meeting *meeting) {
     Builder *b = l->b;
     report_faults(l);
-    Value goes_on = VARIABLE(has_just_met && !l->faults.are_possible ? boolean(true)
-                                                                     : NOT(any_in_block(b, has_faulted(l))));
-    if (slots.count)
-        WHEN (is_first_thread(l)) fold_slots_if_last(l, slots);
-    WHEN (slots.count ? boolean(true) : NE(grid_size(l), 1)) {
-        Value is_complete = VARIABLE(boolean(false));
-        WHEN (is_first_thread(l)) {
-            Place word = workspace_place(l, i64(word_offset));
-            Arrival arrival = arrive(l, word);
-            Value now = VARIABLE(arrival.after);
-            WHEN (waits) {
-                LOOP (polls) {
-                    build_break_if(b, OR(has_flipped(b, arrival.before, now), tells_of_fault(b, now)), polls);
-                    SET(now, read_ordered(b, word, I64, ORDER_ACQUIRE));
-                }
-            }
-            SET(is_complete, AND(has_flipped(b, arrival.before, now), NOT(tells_of_fault(b, now))));
-        }
-        SET(goes_on, any_in_block(b, is_complete));
-        begin_else(b);
-        if (has_just_met) sync_block(b);
-    }
-    return goes_on;
+    Value is_sound = meeting->has_just_met && !l->faults.are_possible ? boolean(true)
+                                                                      : NOT(any_in_block(b, has_faulted(l)));
+    Value is_alone = meeting->slots.count ? boolean(false) : EQ(grid_size(l), 1),
+          goes_on = VARIABLE(AND(is_alone, is_sound));
+    WHEN (AND(NOT(is_alone), is_first_thread(l))) SET(goes_on, meet_other_blocks(l, meeting));
+    if (meeting->first) fold_into_mailbox(l, meeting->first, goes_on);
+    return any_in_block(b, goes_on);
 }
 
 Value arrives_last(Lowering *l, uint32_t word) {
-    return meet(l, word, boolean(false), (Storages){0}, false);
+    return meet(l, &(Meeting){.word = word, .waits = boolean(false)});
 }
 
 void suspend(Lowering *l, Value is_last, uint32_t next) {
@@ -91,9 +99,12 @@ void lower_barrier(Lowering *l, const Settlement *settlement, Site *replacing) {
     l->barrier_count++;
     l->has_uncounted_barriers |= b->open != NULL;
 
-    Value goes_on = meet(l, BARRIER_WORD, is_resident, pending->slots, replacing != NULL);
+    const Site *first = pending->loops.count ? site_of(l, pending->loops.at[0]) : replacing;
+    if (first && !is_folded_by_warp(first)) first = NULL;
+    Value goes_on = meet(l, &(Meeting){BARRIER_WORD, is_resident, pending->slots, first, replacing != NULL});
     WHEN (goes_on) {
-        EACH (Stmt *, loop, pending->loops) settle_for_block(l, site_of(l, *loop), loop == pending->loops.at);
+        EACH (Stmt *, loop, pending->loops)
+            settle_for_block(l, site_of(l, *loop), site_of(l, *loop) == first);
         EACH (Storage *, storage, pending->slots) {
             const Accumulator *accumulator = (*storage)->accumulator;
             States total = one_state(l, new_state(l, accumulator->value.monoid));
@@ -102,7 +113,7 @@ void lower_barrier(Lowering *l, const Settlement *settlement, Site *replacing) {
         }
         if (replacing) {
             clear_states(l, replacing->values);
-            settle_for_block(l, replacing, !pending->loops.count);
+            settle_for_block(l, replacing, replacing == first);
         }
     }
     WHEN (is_resident) {

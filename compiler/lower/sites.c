@@ -131,30 +131,37 @@ static States gather_partials(Lowering *l, const Site *site, uint32_t threads) {
     return states;
 }
 
-/* One warp is quicker than the block, which would have to meet twice more. */
-static States fold_by_first_warp(Lowering *l, const Site *site) {
-    Builder *b = l->b;
-    Warp warp = warp_of_lanes(smaller(l->block_size, WARP_SIZE));
-    Place mailbox = mailbox_place(l, record_size(site->models));
-    WHEN (EQ(common_warp_idx(b, own_warp(b, l->block_size)), 0)) {
-        States states = gather_partials(l, site, warp.most);
-        reduce_in_warp(l, warp, states);
-        WHEN (is_first_thread(l)) store_states(l, mailbox, states);
-    }
-    sync_block(b);
-    States total = new_states_like(l, site->models);
-    load_states(l, mailbox, total);
-    return total;
+bool is_folded_by_warp(const Site *site) {
+    enum { MAX_WARP_COST = 4 };
+    return merge_cost(site->models) <= MAX_WARP_COST;
 }
 
-void settle_for_block(Lowering *l, Site *site, bool follows_barrier) {
-    enum { MAX_WARP_COST = 4 };
+/* One warp is quicker than the block, which would have to meet twice more. */
+void fold_into_mailbox(Lowering *l, const Site *site, Value is_wanted) {
     Builder *b = l->b;
-    WHEN (NE(site->count, 0)) {
-        bool is_cheap = merge_cost(site->models) <= MAX_WARP_COST;
-        if (is_cheap && !follows_barrier) sync_block(b);
-        States states = is_cheap ? fold_by_first_warp(l, site) : gather_partials(l, site, l->block_size);
-        if (!is_cheap) reduce_for_block(l, states);
+    Warp warp = warp_of_lanes(smaller(l->block_size, WARP_SIZE));
+    WHEN (any_in_warp(b, own_warp(b, l->block_size), AND(is_wanted, is_first_thread(l)))) {
+        sync_warp(b, warp);
+        States states = gather_partials(l, site, warp.most);
+        reduce_in_warp(l, warp, states);
+        WHEN (is_first_thread(l)) store_states(l, mailbox_place(l, record_size(states)), states);
+    }
+}
+
+void settle_for_block(Lowering *l, Site *site, bool is_in_mailbox) {
+    Builder *b = l->b;
+    WHEN (is_in_mailbox ? boolean(true) : NE(site->count, 0)) {
+        if (is_folded_by_warp(site) && !is_in_mailbox) {
+            sync_block(b);
+            fold_into_mailbox(l, site, boolean(true));
+            sync_block(b);
+        }
+        States states = is_folded_by_warp(site) ? new_states_like(l, site->models)
+                                                : gather_partials(l, site, l->block_size);
+        if (is_folded_by_warp(site))
+            load_states(l, mailbox_place(l, record_size(states)), states);
+        else
+            reduce_for_block(l, states);
         merge_states(l, site->values, states);
         SET(site->count, u32(0));
     }

@@ -31,9 +31,12 @@ void leave_partials(Lowering *l, const Site *site, Value share, States partials)
 /* The loop whose partials may reach the tail by postbox.h, or NULL. */
 const Stmt *find_posting_loop(const Lowering *l);
 
-/* Each folds the records into the accumulators. `follows_barrier`: the block has met since it read the
- * mailbox. */
-void settle_for_block(Lowering *l, Site *site, bool follows_barrier);
+/* The first warp folds cheap records by itself, if `is_wanted` holds in the first thread. */
+bool is_folded_by_warp(const Site *site);
+void fold_into_mailbox(Lowering *l, const Site *site, Value is_wanted);
+
+/* Each folds the records into the accumulators. */
+void settle_for_block(Lowering *l, Site *site, bool is_in_mailbox);
 void settle_for_first_thread(Lowering *l, const Site *site);
 
 #endif
