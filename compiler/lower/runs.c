@@ -7,7 +7,10 @@
 
 /* Room for a warp's runs, the end before them, and all that one more word can add. */
 enum { RING_SLOTS = 64 };
-enum { LONG_RUN = 256 };
+enum { LONG_RUN = 1024 };
+
+/* A run costs about as much as this many keys. */
+enum { KEYS_PER_RUN = 12 };
 
 typedef struct Cursor {
     Value known;       /* the ends of the runs below this have been passed */
@@ -93,12 +96,52 @@ static void read_one_word(Lowering *l, const Runs *runs, Value wanted) {
     SET(c->unread, AND(c->unread, SUB(c->unread, 1)));
 }
 
-static void start_cursor(Lowering *l, const Sweep *sweep) {
+static Value weight_before(Lowering *l, const RunEnds *ends, Value stretch) {
+    Builder *b = l->b;
+    return ADD(MUL(runs_before_stretch(l, ends, stretch), KEYS_PER_RUN), MUL(stretch, ends->stretch_keys));
+}
+
+/* The run at which the work reaches this weight, if each stretch's runs are spread evenly over it. */
+static Value run_at_weight(Lowering *l, const RunEnds *ends, Value weight) {
+    Builder *b = l->b;
+    Value stretch = VARIABLE(i64(0)), left = VARIABLE(ends->stretch_count);
+    LOOP (halvings) {
+        build_break_if(b, LE(left, 1), halvings);
+        Value middle = ADD(stretch, SHR(left, 1));
+        SET(stretch, SELECT(LE(weight_before(l, ends, middle), weight), middle, stretch));
+        SET(left, SUB(left, SHR(left, 1)));
+    }
+    Value first = runs_before_stretch(l, ends, stretch),
+          count = SUB(runs_before_stretch(l, ends, ADD(stretch, 1)), first);
+    Value whole = ADD(MUL(count, KEYS_PER_RUN), ends->stretch_keys);
+    return ADD(first, DIV(MUL(count, MIN(SUB(weight, weight_before(l, ends, stretch)), whole)), whole));
+}
+
+/* With many runs, warps take equal work and not equal numbers. With few, it is better that blocks are left to
+ * help. */
+static void share_by_weight(Lowering *l, const Sweep *sweep, Value part, Value begin, Value end) {
+    Builder *b = l->b;
+    const RunEnds *ends = &((const Runs *)sweep->context)->ends;
+    Warp warp = team_warp(l);
+    WHEN (GT(SUB(end, begin), sweep->owners)) {
+        Value quota =
+            CEIL_DIV(weight_before(l, ends, ends->stretch_count), MUL(sweep->shares, team_warp_count(l)));
+        COUNT (side, i64(0), i64(2), warp.most) {
+            Value run =
+                run_at_weight(l, ends, MUL(ADD(ADD(part, side), AS(I64, AND(lane_idx(b), 1))), quota));
+            SET(begin, SELECT(EQ(side, 0), value_in_lane(b, warp, run, u32(0)), begin));
+            SET(end, value_in_lane(b, warp, run, u32(1)));
+        }
+    }
+}
+
+static void start_runs(Lowering *l, const Sweep *sweep, Value part, Value begin, Value end) {
     Builder *b = l->b;
     Runs *runs = sweep->context;
     runs->cursor = (Cursor){VARIABLE(i64(0)), VARIABLE(i64(0)), VARIABLE(i64(0)),
                             VARIABLE(i64(0)), VARIABLE(u32(0)), VARIABLE(u32(0))};
     runs->are_long = VARIABLE(boolean(true));
+    share_by_weight(l, sweep, part, begin, end);
 }
 
 static void locate_by_cursor(Lowering *l, const Sweep *sweep, Value start, Value is_owner,
@@ -182,7 +225,7 @@ void lower_runs(Lowering *l, const Stmt *loop) {
     Sweep sweep = {.loop = loop,
                    .count = runs_before_stretch(l, &runs.ends, runs.ends.stretch_count),
                    .is_contiguous = true,
-                   .begin_tiles = start_cursor,
+                   .begin_tiles = start_runs,
                    .visit = visit_runs,
                    .limited_count = runs.ends.key_count,
                    .item_at = runs_before_key,

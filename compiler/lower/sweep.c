@@ -102,10 +102,9 @@ static Value has_to_stop(Lowering *l, const Sweep *sweep, Warp warp) {
 
 /* ---- A warp's way through a share ---- */
 
-static void sweep_tile(Lowering *l, const Schedule *s, const Collector *collector, Warp warp, Value start,
-                       Value after) {
+static void sweep_tile(Lowering *l, const Schedule *s, const Sweep *sweep, const Collector *collector,
+                       Warp warp, Value start, Value after) {
     Builder *b = l->b;
-    const Sweep *sweep = s->sweep;
     bool has_slices = l->settings->size_limit != 0;
     WHEN (has_slices && !sweep->is_lockstep ? GT(after, sweep->from) : boolean(true))
         sweep->visit(l, sweep, start);
@@ -119,18 +118,18 @@ static void sweep_tile(Lowering *l, const Schedule *s, const Collector *collecto
 static void sweep_contiguous(Lowering *l, const Schedule *s, const Collector *collector, Warp warp,
                              Value own_items, Value share) {
     Builder *b = l->b;
-    const Sweep *sweep = s->sweep;
-    Value first =
-        MUL(ADD(MUL(AS(I64, share), s->tile_items), MUL(AS(I64, common_warp_idx(b, warp)), s->warp_items)),
-            s->trips);
-    Value start = VARIABLE(first), end = ADD(first, MUL(own_items, s->trips));
-    if (!sweep->is_lockstep) end = MIN(end, sweep->to);
-    if (sweep->begin_tiles) sweep->begin_tiles(l, sweep);
+    Sweep own = *s->sweep;
+    Value number = AS(I64, common_warp_idx(b, warp));
+    Value first = MUL(ADD(MUL(AS(I64, share), s->tile_items), MUL(number, s->warp_items)), s->trips);
+    Value start = VARIABLE(first), end = VARIABLE(ADD(first, MUL(own_items, s->trips)));
+    if (own.begin_tiles)
+        own.begin_tiles(l, &own, ADD(MUL(AS(I64, share), team_warp_count(l)), number), start, end);
+    own.to = MIN(end, own.to);
     LOOP (tiles) {
-        build_break_if(b, GE(start, end), tiles);
-        Value after = ADD(start, own_items);
-        sweep_tile(l, s, collector, warp, build_snapshot(b, start), after);
-        build_break_if(b, has_to_stop(l, sweep, warp), tiles);
+        build_break_if(b, GE(start, own.is_lockstep ? end : own.to), tiles);
+        Value after = MIN(ADD(start, own_items), end);
+        sweep_tile(l, s, &own, collector, warp, build_snapshot(b, start), after);
+        build_break_if(b, has_to_stop(l, &own, warp), tiles);
         SET(start, after);
     }
 }
@@ -153,7 +152,7 @@ static void sweep_in_turn(Lowering *l, const Schedule *s, const Collector *colle
         SET(start, SELECT(LT(offset, s->tile_items), start, sweep->is_reversed ? i64(-1) : end));
     LOOP (tiles) {
         build_break_if(b, sweep->is_reversed ? LT(start, 0) : GE(start, end), tiles);
-        sweep_tile(l, s, collector, warp, build_snapshot(b, start), ADD(start, own_items));
+        sweep_tile(l, s, sweep, collector, warp, build_snapshot(b, start), ADD(start, own_items));
         build_break_if(b, has_to_stop(l, sweep, warp), tiles);
         Value ends_deal = s->deal == 1 ? boolean(true) : EQ(taken, s->deal - 1);
         SET(start, build_binary(b, sweep->is_reversed ? OP_SUB : OP_ADD, start,
@@ -173,7 +172,7 @@ static void sweep_pooled(Lowering *l, const Schedule *s, const Collector *collec
         Value tile = ADD(MUL(AS(I64, DIV(part, warps)), sweep->shares), AS(I64, share));
         Value start = MUL(ADD(MUL(tile, warps), AS(I64, REM(part, warps))), sweep->owners);
         build_break_if(b, GE(start, sweep->to), parts);
-        sweep_tile(l, s, collector, warp, start, ADD(start, sweep->owners));
+        sweep_tile(l, s, sweep, collector, warp, start, ADD(start, sweep->owners));
         build_break_if(b, has_to_stop(l, sweep, warp), parts);
         WHEN (EQ(lane_idx(b), 0))
             SET(part, atomic(b, "add", loop_room_place(l, s->pool), u32(1), ORDER_RELAXED));

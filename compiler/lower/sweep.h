@@ -19,8 +19,10 @@ struct Sweep {
     bool is_uneven;      /* the items' work depends on the data */
     struct Board *board; /* hands out the shares, if blocks without work are to help the others */
 
-    /* If set, builds what a warp does before the first tile of a share. */
-    void (*begin_tiles)(Lowering *l, const Sweep *sweep);
+    /* If set, builds what a warp of a contiguous sweep does first. It may move the variables `begin` and
+     * `end` of the warp's items, provided that the warps' parts, numbered through the shares, still join up
+     * in order. */
+    void (*begin_tiles)(Lowering *l, const Sweep *sweep, Value part, Value begin, Value end);
     /* Builds the work of one warp on the items from `start`, of which only those in `from..to` exist. */
     void (*visit)(Lowering *l, const Sweep *sweep, Value start);
     /* If size_limit counts other things than items: how many there are, and the first item at or after one.
