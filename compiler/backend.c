@@ -11,12 +11,10 @@ static void simplify(Program *program, Kernel *kernel) {
     eliminate_dead_code(program, &kernel->body);
 }
 
-static void coalesce(Program *program, Kernel *kernel) {
-    coalesce_moves(program, &kernel->body);
-}
-
-static void cheapen(Program *program, Kernel *kernel) {
+static void polish(Program *program, Kernel *kernel) {
     reduce_strength(program, &kernel->body);
+    eliminate_dead_code(program, &kernel->body);
+    coalesce_moves(program, &kernel->body);
 }
 
 /* Checks look for invariants that have been hoisted, and make linear indices that hold new ones. */
@@ -38,9 +36,7 @@ static const struct {
     {"prune", simplify},
     {"iterations", mark_iterations},
     {"lower", lower_kernel},
-    {"strength", cheapen},
-    {"dce", simplify},
-    {"coalesce", coalesce},
+    {"polish", polish},
 };
 
 static size_t count_passes(Unit *unit, const char *last) {

@@ -4,8 +4,8 @@
 typedef struct Verifier {
     Unit *unit;
     const char *pass;
-    uint32_t first_register;
-    bool *is_defined; /* by register, from the kernel's first on */
+
+    bool *is_defined; /* by register */
 } Verifier;
 
 typedef struct Enclosing {
@@ -66,16 +66,13 @@ static void verify_block(const Verifier *v, Block block, const Enclosing *enclos
             Value operand = stmt->operands.at[i];
             require(v, stmt, operand.type != VOID && operand.type <= F64, "has an operand that is no value");
             if (!operand.reg || operand.reg->kind != REGISTER_TEMPORARY || !operand.reg->definition) continue;
-            require(v, stmt,
-                    operand.reg->id >= v->first_register &&
-                        v->is_defined[operand.reg->id - v->first_register],
-                    "uses a value before its definition");
+            require(v, stmt, v->is_defined[operand.reg->id], "uses a value before its definition");
         }
         for (uint32_t i = 0; i < stmt->results.count; i++) {
             const Register *reg = stmt->results.at[i].reg;
             require(v, stmt, reg->kind == REGISTER_VARIABLE || reg->definition == stmt,
                     "sets a fixed value again");
-            v->is_defined[reg->id - v->first_register] = true;
+            v->is_defined[reg->id] = true;
         }
         require(v, stmt, has_sound_types(stmt), "has operands or results of the wrong types");
         require(v, stmt, stmt->op != OP_BREAK || may_break_to(stmt->target, enclosing),
@@ -87,15 +84,7 @@ static void verify_block(const Verifier *v, Block block, const Enclosing *enclos
     }
 }
 
-static void find_first_register(Stmt *stmt, void *first) {
-    for (uint32_t i = 0; i < stmt->results.count; i++)
-        if (stmt->results.at[i].reg->id < *(uint32_t *)first)
-            *(uint32_t *)first = stmt->results.at[i].reg->id;
-}
-
 void verify_kernel(const Program *program, const Kernel *kernel, const char *pass) {
-    Verifier v = {program->unit, pass, program->register_count, NULL};
-    walk(kernel->body, find_first_register, &v.first_register);
-    v.is_defined = NEW_ARRAY(v.unit, bool, program->register_count - v.first_register);
-    verify_block(&v, kernel->body, NULL);
+    verify_block(&(Verifier){program->unit, pass, NEW_ARRAY(program->unit, bool, program->register_count)},
+                 kernel->body, NULL);
 }

@@ -43,21 +43,27 @@ static void run_passes(Lowering *l, Inner *inner, Work work, Value width) {
     }
 }
 
-/* If nearly all ranges are tiny, their owners fold those with no shuffles at all. */
+/* If nearly all ranges are tiny, their owners fold those with no shuffles at all, and set their `length` to
+ * 0. */
+static void run_tiny(Lowering *l, Inner *inner, Work work, Value length) {
+    Builder *b = l->b;
+    Warp warp = team_warp(l);
+    Value is_tiny = AND(GT(length, 0), LE(length, inner->few_items));
+    Value tiny_count = count_ones(b, ballot(b, warp, is_tiny)),
+          count = count_ones(b, ballot(b, warp, GT(length, 0)));
+    WHEN (AND(GT(MUL(tiny_count, 4), MUL(count, 3)), is_tiny)) {
+        feed_targets(l, inner,
+                     fold_range(l, inner, (Work){work.begin, length, work.captures},
+                                (Team){TEAM_OF_ONE, u32(0), u32(1)}));
+        SET(length, i32(0));
+    }
+}
+
 static void run_short(Lowering *l, Inner *inner, Work work) {
     Builder *b = l->b;
     Warp warp = team_warp(l);
     Value length = VARIABLE(SELECT(LE(work.length, short_length(l, inner)), AS(I32, work.length), i32(0)));
-    Value is_tiny = AND(GT(length, 0), LE(length, inner->few_items));
-    WHEN (GT(MUL(count_ones(b, ballot(b, warp, is_tiny)), 4),
-             MUL(count_ones(b, ballot(b, warp, GT(length, 0))), 3))) {
-        WHEN (is_tiny) {
-            feed_targets(l, inner,
-                         fold_range(l, inner, (Work){work.begin, length, work.captures},
-                                    (Team){TEAM_OF_ONE, u32(0), u32(1)}));
-            SET(length, i32(0));
-        }
-    }
+    if (!inner->is_heavy) run_tiny(l, inner, work, length);
     LOOP (rounds) {
         Value waiting = ballot(b, warp, GT(length, 0));
         build_break_if(b, EQ(waiting, 0), rounds);

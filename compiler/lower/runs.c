@@ -7,7 +7,7 @@
 
 /* Room for a warp's runs, the end before them, and all that one more word can add. */
 enum { RING_SLOTS = 64 };
-enum { LONG_RUN = 1024 };
+enum { LONG_RUN = 256 };
 
 /* A run costs about as much as this many keys. */
 enum { KEYS_PER_RUN = 12 };

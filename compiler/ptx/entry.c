@@ -9,6 +9,7 @@
 
 /* An IF with no more statements than this, all simple, is predicated and needs no branch. */
 enum { MAX_PREDICATED = 8 };
+enum { NAME_BYTES = 16 };
 
 static const struct {
     const char *type, *prefix;
@@ -38,7 +39,12 @@ const char *scratch(Printer *p, Scalar type) {
         [VOID] = CLASS_B16, [BOOL] = CLASS_PRED, [I32] = CLASS_B32, [U32] = CLASS_B32,
         [I64] = CLASS_B64,  [U64] = CLASS_B64,   [F32] = CLASS_F32, [F64] = CLASS_F64};
     RegisterClass class = class_of[type];
-    return unit_format(p->unit, "%%%s%u", classes[class].prefix, p->counts[class]++);
+    char *name = NEW_ARRAY(p->unit, char, NAME_BYTES) + NAME_BYTES - 1;
+    for (uint32_t number = p->counts[class]++; number || !*name; number /= 10)
+        *--name = (char)('0' + number % 10);
+    for (size_t at = strlen(classes[class].prefix); at-- > 0;) *--name = classes[class].prefix[at];
+    *--name = '%';
+    return name;
 }
 
 const char *operand(Printer *p, Value value) {

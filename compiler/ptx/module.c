@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MODULE_FORMAT = 1 };
+enum { MODULE_FORMAT = 1, CHECKSUM_DIGITS = 16 };
 
 /* Each target with the oldest PTX version that has it and all that we emit for it. */
 static const struct {
@@ -57,15 +57,18 @@ const char *assemble_module(const Program *program, const char *description, con
     Unit *unit = program->unit;
     size_t target = 0;
     while (targets[target].arch != program->arch) target++;
-    Text rest = {0}, module = {0};
-    text_append(unit, &rest, "//! source %s\n", quoted(unit, unit_path(unit)));
-    text_add(unit, &rest, description);
-    text_append(unit, &rest, "\n.version %s\n.target sm_%u\n.address_size 64\n", targets[target].version,
+    Text module = {0};
+    text_append(unit, &module, "//! rdsl-module %d %0*d\n", MODULE_FORMAT, CHECKSUM_DIGITS, 0);
+    size_t first_line = module.length;
+    text_append(unit, &module, "//! source %s\n", quoted(unit, unit_path(unit)));
+    text_add(unit, &module, description);
+    text_append(unit, &module, "\n.version %s\n.target sm_%u\n.address_size 64\n", targets[target].version,
                 program->arch);
-    text_append(unit, &rest, ".file 1 \"%s\"\n\n.extern .shared .align 16 .b8 rdsl_shared[];\n",
+    text_append(unit, &module, ".file 1 \"%s\"\n\n.extern .shared .align 16 .b8 rdsl_shared[];\n",
                 file_name(unit));
-    text_add(unit, &rest, entries);
-    text_append(unit, &module, "//! rdsl-module %d %016" PRIx64 "\n", MODULE_FORMAT, checksum(rest.bytes));
-    text_add(unit, &module, rest.bytes);
+    text_add(unit, &module, entries);
+    const char *digits =
+        unit_format(unit, "%0*" PRIx64, CHECKSUM_DIGITS, checksum(module.bytes + first_line));
+    memcpy(module.bytes + first_line - 1 - CHECKSUM_DIGITS, digits, CHECKSUM_DIGITS);
     return module.bytes;
 }

@@ -217,17 +217,22 @@ END_TEST
 /* Block 0 counts for a long time with barriers and polls but no store, while the others idle. */
 START_TEST(long_work_beside_idle_blocks_is_no_deadlock) {
     uint32_t words[2] = {0};
-    run_anywhere(
-        &(Trial){"setp.eq.u32 %p0, %t, 0; setp.ne.u32 %p1, %b, 0; @%p1 bra idle;"
-                 "@%p0 st.shared.u32 [%smem], 0;"
-                 "work: @%p0 red.shared.add.u32 [%smem], 1; @%p0 ld.volatile.global.u32 %r0, [%data];"
-                 "bar.sync 0; ld.shared.u32 %r1, [%smem]; setp.lt.u32 %p2, %r1, 30000;"
-                 "bar.red.or.pred %p2, 0, %p2; @%p2 bra work;"
-                 "@%p0 st.release.gpu.global.u32 [%data], %r1; ret;"
-                 "idle: mov.u32 %r0, 0; @%p0 ld.acquire.gpu.global.u32 %r0, [%data];"
-                 "@%p0 st.shared.u32 [%smem], %r0; nanosleep.u32 20; setp.ne.u32 %p2, %r0, 0;"
-                 "bar.red.or.pred %p2, 0, %p2; @!%p2 bra idle; @%p0 red.global.add.u32 [%data+4], %r0;",
-                 3, 40, 4, WITH(words), .cooperative = true, SCHEDULE});
+    Trial trial = {"setp.eq.u32 %p0, %t, 0; setp.ne.u32 %p1, %b, 0; @%p1 bra idle;"
+                   "@%p0 st.shared.u32 [%smem], 0;"
+                   "work: @%p0 red.shared.add.u32 [%smem], 1; @%p0 ld.volatile.global.u32 %r0, [%data];"
+                   "bar.sync 0; ld.shared.u32 %r1, [%smem]; setp.lt.u32 %p2, %r1, 30000;"
+                   "bar.red.or.pred %p2, 0, %p2; @%p2 bra work;"
+                   "@%p0 st.release.gpu.global.u32 [%data], %r1; ret;"
+                   "idle: mov.u32 %r0, 0; @%p0 ld.acquire.gpu.global.u32 %r0, [%data];"
+                   "@%p0 st.shared.u32 [%smem], %r0; nanosleep.u32 20; setp.ne.u32 %p2, %r0, 0;"
+                   "bar.red.or.pred %p2, 0, %p2; @!%p2 bra idle; @%p0 red.global.add.u32 [%data+4], %r0;",
+                   3,
+                   40,
+                   4,
+                   WITH(words),
+                   .cooperative = true,
+                   SCHEDULE};
+    ck_assert_msg(run_on_cpu(&trial) == RDSL_OK, "%s", trial.error.message);
     ck_assert_uint_eq(words[1], 2 * 30000);
 }
 END_TEST

@@ -102,8 +102,9 @@ START_TEST(agrees_with_plain_loops) {
     uint64_t state = (uint64_t)_i;
     int row = _i % COUNT_OF(reducers);
     Fixture fixture = open_kernel(source_of(row), options[_i % COUNT_OF(options)], _i);
-    for (int trial = 0; trial < rows_to_try(3, 18); trial++) {
-        int64_t n = draw_between(&state, 0, rows_to_try(3000, 100000)), k = DRAW_FROM(&state, group_counts);
+    bool is_fast = testing_on_gpu() && !testing_under_compute_sanitizer();
+    for (int trial = 0; trial < (is_fast ? 18 : 3); trial++) {
+        int64_t n = draw_between(&state, 0, is_fast ? 100000 : 3000), k = DRAW_FROM(&state, group_counts);
         int64_t rounds = 1 + trial % 2, *y = NEW_ITEMS(int64_t, k);
         int32_t *group = draw_groups(&state, n, k);
         int8_t *x = (int8_t *)random_words(&state, n);

@@ -62,7 +62,7 @@ int rows_to_try(int on_cpu, int on_gpu) {
 }
 
 bool is_at_full_scale(const char *test) {
-    bool is_affordable = testing_on_gpu() && !getenv("RDSL_COMPUTE_SANITIZER");
+    bool is_affordable = testing_on_gpu() && !testing_under_compute_sanitizer();
     if (!is_affordable) report_skip(test, "the full size needs a GPU at full speed, so a small one is tried");
     return is_affordable;
 }

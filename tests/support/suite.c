@@ -40,6 +40,10 @@ bool testing_on_gpu(void) {
     return strncmp(test_device(), "cuda", strlen("cuda")) == 0;
 }
 
+bool testing_under_compute_sanitizer(void) {
+    return getenv("RDSL_COMPUTE_SANITIZER") != NULL;
+}
+
 bool testing_under_asan(void) {
 #ifdef __SANITIZE_ADDRESS__
     return true;

@@ -15,6 +15,7 @@ TCase *add_case(Suite *suite, const char *name);
 const char *test_device(void);
 bool testing_on_gpu(void);
 bool testing_under_asan(void);
+bool testing_under_compute_sanitizer(void);
 
 /* With RDSL_SHARD=K/N, a long suite shares its work with other processes by taking every Nth item. */
 bool in_own_shard(size_t index);
