@@ -63,6 +63,11 @@ static bool needs_one_owner(const Stmt *stmt, const void *context) {
     return any_stmt(rows->loop->body, may_meet_store, &(Store){rows, stmt, stream_with(rows, stmt)});
 }
 
+static bool is_unproven(const Stmt *stmt, const void *context) {
+    (void)context;
+    return is_access(stmt) && !stmt->is_proven;
+}
+
 static bool add_inner(Lowering *l, Rows *rows, const Stmt *loop) {
     const Value *range = loop->operands.at,
                 *common = rows->inners.count ? rows->inners.at[0]->loop->operands.at : range;
@@ -98,6 +103,7 @@ Rows *analyse_rows(Lowering *l, const Stmt *loop) {
         if (stmt->op == OP_FORALL ? !add_inner(l, rows, stmt)
                                   : has_parallel_loop(stmt->body) || has_parallel_loop(stmt->otherwise))
             return NULL;
+    if (!l->settings->bounds_checks && any_stmt(loop->body, is_unproven, NULL)) return NULL;
     choose_items(l, rows);
     if (rows->items < 2 || count_stmts(loop->body) > UNROLLED_COST ||
         any_stmt(loop->body, needs_one_owner, rows))
@@ -190,6 +196,12 @@ static void lower_row_loop(Lowering *l, const Rows *rows, Inner *inner, const Ti
     feed_targets(l, inner, reduce_for_team(l, rows, states));
 }
 
+/* Whether a team without a row may run it, although its accumulators stay empty. A load that needs a check is
+ * within an IF. */
+static bool is_harmless(const Stmt *stmt) {
+    return op_info[stmt->op].class == CLASS_PURE || stmt->op == OP_LOAD || stmt->op == OP_DECLARE;
+}
+
 /* The sweep's items are threads. Those past the end go through the last row again, with no items and no
  * effect. */
 static void visit_threads(Lowering *l, const Sweep *sweep, Value start) {
@@ -213,13 +225,16 @@ static void visit_threads(Lowering *l, const Sweep *sweep, Value start) {
     Inner *const *inner = rows->inners.at;
     bind_value(&l->copier, rows->loop->results.at[0], ADD(rows->begin, row));
     EACH_STMT (stmt, rows->loop->body) {
-        l->may_store = stmt->op == OP_FORALL ? boolean(true) : AND(exists, EQ(member, 0));
-        if (stmt->op == OP_FORALL)
+        if (stmt->op == OP_FORALL) {
             lower_row_loop(l, rows, *inner++, &tile, &held);
-        else
+        } else if (is_harmless(stmt)) {
             copy_stmt(&l->copier, stmt);
+        } else {
+            l->may_store = EQ(member, 0);
+            WHEN (exists) copy_stmt(&l->copier, stmt);
+            l->may_store = boolean(true);
+        }
     }
-    l->may_store = boolean(true);
     if (rows->inners.count > 1) reuse_values(l->program, *b->block);
 }
 
