@@ -154,6 +154,7 @@ struct Stmt {
     bool is_linear;       /* an access whose indices have become one, whatever its rank */
     bool is_independent;  /* a FOR that was written as `forall` */
     bool is_lockstep; /* a LOOP or FOR, outside any forall, that a block's threads all go round together */
+    bool is_tally;    /* counts executions for --check, which must not change how a loop is grouped */
     bool is_rolled;   /* a LOOP that the assembler should not unroll */
     struct Settlement *settlement; /* what a barrier folds */
     Values iteration; /* under --check: for each forall around an access, its execution and its index */

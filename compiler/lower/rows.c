@@ -105,7 +105,7 @@ Rows *analyse_rows(Lowering *l, const Stmt *loop) {
             return NULL;
     if (!l->settings->bounds_checks && any_stmt(loop->body, is_unproven, NULL)) return NULL;
     choose_items(l, rows);
-    if (rows->items < 2 || count_stmts(loop->body) > UNROLLED_COST ||
+    if (rows->items < 2 || body_cost(loop->body) > UNROLLED_COST ||
         any_stmt(loop->body, needs_one_owner, rows))
         return NULL;
 

@@ -123,7 +123,7 @@ static void add_cost(Stmt *stmt, void *total) {
     if (stmt->op == OP_CHECK) cost = CHECK_COST;
     if (stmt->op == OP_DIV || stmt->op == OP_REM || stmt->op == OP_SQRT) cost = DIVISION_COST;
     if (stmt->op == OP_FOR || stmt->op == OP_LOOP) cost = LOOP_COST;
-    *(uint32_t *)total += cost;
+    if (!stmt->is_tally) *(uint32_t *)total += cost;
 }
 
 uint32_t body_cost(Block body) {

@@ -13,7 +13,7 @@ enum { NAME_BYTES = 16 };
 
 static const struct {
     const char *type, *prefix;
-} classes[] = {{"pred", "p"}, {"b16", "h"}, {"b32", "r"}, {"b64", "rd"}, {"f32", "f"}, {"f64", "fd"}};
+} classes[] = {{"pred", "%p"}, {"b16", "%h"}, {"b32", "%r"}, {"b64", "%rd"}, {"f32", "%f"}, {"f64", "%fd"}};
 
 /* Most of a compilation's time goes here, so the usual conversion, %s, is spared the C library's. */
 void emit(Printer *p, const char *format, ...) {
@@ -34,17 +34,19 @@ void emit(Printer *p, const char *format, ...) {
     for (size_t i = 0; i < COUNT_OF(parts); i++) text_add(p->unit, &p->code, parts[i]);
 }
 
+static const char *numbered(Printer *p, const char *prefix, uint32_t number) {
+    char *name = NEW_ARRAY(p->unit, char, NAME_BYTES) + NAME_BYTES - 1;
+    for (; number || !*name; number /= 10) *--name = (char)('0' + number % 10);
+    for (size_t at = strlen(prefix); at-- > 0;) *--name = prefix[at];
+    return name;
+}
+
 const char *scratch(Printer *p, Scalar type) {
     static const RegisterClass class_of[] = {
         [VOID] = CLASS_B16, [BOOL] = CLASS_PRED, [I32] = CLASS_B32, [U32] = CLASS_B32,
         [I64] = CLASS_B64,  [U64] = CLASS_B64,   [F32] = CLASS_F32, [F64] = CLASS_F64};
     RegisterClass class = class_of[type];
-    char *name = NEW_ARRAY(p->unit, char, NAME_BYTES) + NAME_BYTES - 1;
-    for (uint32_t number = p->counts[class]++; number || !*name; number /= 10)
-        *--name = (char)('0' + number % 10);
-    for (size_t at = strlen(classes[class].prefix); at-- > 0;) *--name = classes[class].prefix[at];
-    *--name = '%';
-    return name;
+    return numbered(p, classes[class].prefix, p->counts[class]++);
 }
 
 const char *operand(Printer *p, Value value) {
@@ -59,6 +61,7 @@ const char *operand(Printer *p, Value value) {
     }
     if (value.type == F32) return unit_format(p->unit, "0f%08" PRIX64, value.bits);
     if (value.type == F64) return unit_format(p->unit, "0d%016" PRIX64, value.bits);
+    if (value.bits <= INT32_MAX) return numbered(p, "", (uint32_t)value.bits);
     if (value.bits >> 32 && integer_of(value) != (int32_t)value.bits)
         return unit_format(p->unit, "0x%" PRIx64, value.bits);
     return unit_format(p->unit, "%" PRId64, integer_of(value));
@@ -187,7 +190,7 @@ void print_entry(const Program *program, const Kernel *kernel, const Launch *lau
                 launch->least_blocks);
     for (int class = 0; class < CLASS_COUNT; class ++)
         if (p.counts[class])
-            text_append(unit, text, "    .reg .%s %%%s<%u>;\n", classes[class].type, classes[class].prefix,
+            text_append(unit, text, "    .reg .%s %s<%u>;\n", classes[class].type, classes[class].prefix,
                         p.counts[class]);
     EACH (Storage *, local, launch->locals)
         text_append(unit, text, "    .local .align 16 .b8 local%u[%u];\n", (*local)->id, (*local)->bytes);

@@ -147,3 +147,22 @@ def test_slow_work_shows_a_bar(rdslc, command):
     os.close(ours)
     os.close(theirs)
     assert shown.startswith(b"\r[ ")
+
+
+def test_check_does_not_change_how_a_loop_is_grouped(rdslc):
+    """The reducer is not associative, so that any other grouping shows. The bodies pass each size at which
+    the compiler unrolls less."""
+    for steps in range(26):
+        source = rdslc.write(f"""
+            reducer lopsided(a: f64, b: f64) -> f64 {{ return 0.75 * a + b; }}
+            kernel k(x: [m, n]f64, out y: [m]f64) {{
+                forall r in 0..m {{
+                    var total: lopsided = 0;
+                    forall c in 0..n {{ total <- x[r, c]{" + 1" * steps}; }}
+                    y[r] = total;
+                }}
+            }}""")
+        rdslc.device = "cpu"
+        assert rdslc.json("run", source, "x=random:2x70", "--check") == rdslc.json(
+            "run", source, "x=random:2x70"
+        )
