@@ -24,8 +24,7 @@ static States fold_chunk(Lowering *l, Inner *inner, Work work, Value chunk) {
 
 /* The record of a lane's piece k is the k-th after this, at `piece_stride`. */
 static Place partials_place(Builder *b, const Inner *inner, Place job, Work work, Value lane) {
-    return indexed_place(b, offset_place(job, JOB_HEADER_BYTES + stored_work_bytes(work)), lane,
-                         record_size(inner->models));
+    return indexed_place(b, offset_place(job, end_of_work(work)), lane, record_size(inner->models));
 }
 
 static uint32_t piece_stride(const Lowering *l, const Inner *inner) {
@@ -43,7 +42,7 @@ void help_across(Lowering *l, Place job, Value task, void *context) {
     Value thread = thread_idx(b), row = SHR(thread, shift), rows = SHR(u32(threads), shift);
     Value piece = ADD(read_memory(b, offset_place(job, NOTE_FIRST_PIECE), U32), task),
           first = MUL(piece, PIECE_CHUNKS);
-    Work work = load_work(l, inner, offset_place(job, JOB_HEADER_BYTES), AND(thread, SUB(span, 1)));
+    Work work = load_work(l, inner, job, AND(thread, SUB(span, 1)));
     Value end = MIN(ADD(first, PIECE_CHUNKS), chunk_count(b, work.length));
     Place own = indexed_place(b, scratch_place(l, threads * size), thread, size);
     States total = new_states_like(l, inner->models);
@@ -70,14 +69,13 @@ void help_across(Lowering *l, Place job, Value task, void *context) {
 static Value try_to_post(Lowering *l, const Inner *inner, Work work, Value next, Value most_pieces,
                          States total) {
     Builder *b = l->b;
-    Value bytes =
-        ADD(MUL(AS(I64, most_pieces), piece_stride(l, inner)), JOB_HEADER_BYTES + stored_work_bytes(work));
+    Value bytes = ADD(MUL(AS(I64, most_pieces), piece_stride(l, inner)), end_of_work(work));
     Value job = open_job(l, inner->board, bytes);
     WHEN (NE(job, 0)) {
         Place place = place_of_job(l, inner->board, job);
         Value lanes =
             AS(U32, SUB(i32(WARP_SIZE), build_unary(b, OP_CLZ, ballot(b, team_warp(l), GT(work.length, 0)))));
-        store_work(l, offset_place(place, JOB_HEADER_BYTES), work);
+        store_work(l, place, work);
         WHEN (EQ(lane_idx(b), 0)) {
             write_memory(b, offset_place(place, NOTE_FIRST_PIECE), next);
             write_memory(b, offset_place(place, NOTE_SPAN), build_power_of_two(b, lanes, WARP_SIZE));

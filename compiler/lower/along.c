@@ -120,18 +120,17 @@ static States fold_chunk(Lowering *l, Inner *inner, const Range *range, Value ch
 }
 
 static Place partials_place(Place job, Work work) {
-    return offset_place(job, JOB_HEADER_BYTES + stored_work_bytes(work));
+    return offset_place(job, end_of_work(work));
 }
 
 /* Has the chunks from `next` on done by helpers, if there are any. */
 static void try_to_post(Lowering *l, const Inner *inner, Work work, Chunks chunks, Value next, Value job) {
     Builder *b = l->b;
-    Value bytes = ADD(MUL(AS(I64, chunks.total), record_size(inner->models)),
-                      JOB_HEADER_BYTES + stored_work_bytes(work));
+    Value bytes = ADD(MUL(AS(I64, chunks.total), record_size(inner->models)), end_of_work(work));
     SET(job, open_job(l, inner->board, bytes));
     WHEN (NE(job, 0)) {
         Place place = place_of_job(l, inner->board, job);
-        store_work(l, offset_place(place, JOB_HEADER_BYTES), work);
+        store_work(l, place, work);
         WHEN (EQ(lane_idx(b), 0)) write_memory(b, offset_place(place, JOB_NOTES), next);
         run_job(l, inner->board, job, inner->job_kind, CEIL_DIV(SUB(chunks.total, next), team_warp_count(l)));
     }
@@ -145,7 +144,7 @@ void help_along(Lowering *l, Place job, Value task, void *context) {
             ADD(ADD(read_memory(b, offset_place(job, JOB_NOTES), U32), MUL(task, team_warp_count(l))),
                 warp_idx(b));
         chunk = value_in_lane(b, team_warp(l), chunk, u32(0));
-        Work work = load_work(l, inner, offset_place(job, JOB_HEADER_BYTES), lane_idx(b));
+        Work work = load_work(l, inner, job, lane_idx(b));
         Chunks chunks = number_chunks(l, work.length);
         WHEN (LT(chunk, chunks.total)) {
             Range range = range_of_chunk(l, work, chunks, chunk);

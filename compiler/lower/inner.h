@@ -48,10 +48,10 @@ uint32_t short_length(const Lowering *l, const Inner *inner);
 Work work_of_lane(Lowering *l, Work work, Value lane);
 /* The part of the range that starts `chunk << shift` items in. */
 Work chunk_of(Builder *b, Work work, Value chunk, Value shift);
-/* A job keeps the work of each lane of its warp. */
-uint32_t stored_work_bytes(Work work);
-void store_work(Lowering *l, Place place, Work work);
-Work load_work(Lowering *l, const Inner *inner, Place place, Value lane);
+/* After its header a job keeps the work of each lane of its warp, and from `end_of_work` on its partials. */
+uint32_t end_of_work(Work work);
+void store_work(Lowering *l, Place job, Work work);
+Work load_work(Lowering *l, const Inner *inner, Place job, Value lane);
 
 /* Gives new states, which the first member holds. Unless the team is one lane, all of the warp must take
  * part. */
