@@ -86,10 +86,6 @@ Value build_select(Builder *b, Value condition, Value chosen, Value otherwise) {
     return build_pure(b, OP_SELECT, chosen.type, VOID, (Value[]){condition, chosen, otherwise}, 3);
 }
 
-Value build_fma(Builder *b, Value x, Value y, Value addend) {
-    return build_pure(b, OP_FMA, x.type, VOID, (Value[]){x, y, addend}, 3);
-}
-
 Value build_bitcast(Builder *b, Scalar type, Value value) {
     return build_pure(b, OP_BITCAST, type, VOID, &value, 1);
 }

@@ -30,7 +30,6 @@ Value build_position(Builder *b, Op op);
 Value build_unary(Builder *b, Op op, Value a);
 Value build_binary(Builder *b, Op op, Value left, Value right);
 Value build_select(Builder *b, Value condition, Value chosen, Value otherwise);
-Value build_fma(Builder *b, Value x, Value y, Value addend);
 /* To a memory-only type, it narrows and gives what that loads as. */
 Value build_convert(Builder *b, Scalar type, Value value);
 Value build_bitcast(Builder *b, Scalar type, Value value);
