@@ -2,7 +2,6 @@
 
 #include <setjmp.h>
 #include <stdalign.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -21,7 +20,7 @@ enum { GAP_BYTES = 8 };
 enum { GAP_BYTES = 0 };
 #endif
 
-enum { CHUNK_BYTES = 64 << 10, ALIGNMENT = 16, MARK_SPACING = 32 };
+enum { CHUNK_BYTES = 1 << 20, ALIGNMENT = 16, MARK_SPACING = 32 };
 
 typedef struct Chunk {
     struct Chunk *previous;
@@ -31,10 +30,10 @@ typedef struct Chunk {
 
 struct Unit {
     Heap heap;
-    Chunk *chunks;
-    char *room;
-    size_t room_bytes, arena_bytes;
-    bool is_over_limit, is_exhausted;
+    Arena arena, idle_arena;
+    Chunk *spare_chunks; /* rewound, and cheaper to use again than new pages */
+    size_t held_bytes;
+    bool uses_scratch, is_over_limit, is_exhausted;
     jmp_buf bail;
 
     const char *path;
@@ -51,13 +50,28 @@ Unit *unit_create(Heap heap) {
     return unit;
 }
 
+static Chunk *pop_chunk(Chunk **chunks) {
+    Chunk *chunk = *chunks;
+    *chunks = chunk->previous;
+    return chunk;
+}
+
+static void push_chunk(Chunk **chunks, Chunk *chunk) {
+    ASAN_POISON_MEMORY_REGION(chunk->bytes, chunk->size);
+    chunk->previous = *chunks;
+    *chunks = chunk;
+}
+
+static void free_chunk(Unit *unit, Chunk *chunk) {
+    unit->held_bytes -= chunk->size;
+    ASAN_UNPOISON_MEMORY_REGION(chunk->bytes, chunk->size);
+    unit->heap.release(unit->heap.context, chunk);
+}
+
 void unit_free(Unit *unit) {
-    while (unit->chunks) {
-        Chunk *chunk = unit->chunks;
-        unit->chunks = chunk->previous;
-        ASAN_UNPOISON_MEMORY_REGION(chunk->bytes, chunk->size);
-        unit->heap.release(unit->heap.context, chunk);
-    }
+    Chunk *lists[] = {unit->arena.chunks, unit->idle_arena.chunks, unit->spare_chunks};
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        while (lists[i]) free_chunk(unit, pop_chunk(&lists[i]));
     unit->heap.release(unit->heap.context, unit);
 }
 
@@ -74,64 +88,155 @@ static _Noreturn void run_out(Unit *unit) {
     longjmp(unit->bail, 1);
 }
 
-static char *add_chunk(Unit *unit, size_t size) {
-    if (!unit->is_over_limit && size > MAX_ARENA_BYTES - unit->arena_bytes) {
+static bool would_pass_limit(const Unit *unit, size_t size) {
+    return !unit->is_over_limit && size > MAX_ARENA_BYTES - unit->held_bytes;
+}
+
+static Chunk *new_chunk(Unit *unit, size_t size) {
+    while (unit->spare_chunks && would_pass_limit(unit, size))
+        free_chunk(unit, pop_chunk(&unit->spare_chunks));
+    if (would_pass_limit(unit, size)) {
         unit->is_over_limit = true;
         unit_fail(unit, (Span){0}, "the program is too large: compiling it passes the limit of %d MiB",
                   MAX_ARENA_BYTES >> 20);
     }
     Chunk *chunk = unit->heap.allocate(unit->heap.context, sizeof *chunk + size);
     if (!chunk) run_out(unit);
-    *chunk = (Chunk){unit->chunks, size};
-    unit->chunks = chunk;
-    unit->arena_bytes += size;
-    ASAN_POISON_MEMORY_REGION(chunk->bytes, size);
+    chunk->size = size;
+    unit->held_bytes += size;
+    return chunk;
+}
+
+static char *add_chunk(Unit *unit, size_t size) {
+    Chunk *chunk =
+        size == CHUNK_BYTES && unit->spare_chunks ? pop_chunk(&unit->spare_chunks) : new_chunk(unit, size);
+    push_chunk(&unit->arena.chunks, chunk);
     return chunk->bytes;
 }
 
 static char *take(Unit *unit, size_t bytes) {
-    if (bytes > CHUNK_BYTES / 4) return add_chunk(unit, bytes);
-    if (bytes >= unit->room_bytes) {
-        unit->room = add_chunk(unit, CHUNK_BYTES);
-        unit->room_bytes = CHUNK_BYTES;
+    Arena *arena = &unit->arena;
+    if (bytes >= arena->room_bytes) {
+        if (bytes > CHUNK_BYTES / 4) return add_chunk(unit, bytes);
+        arena->room = add_chunk(unit, CHUNK_BYTES);
+        arena->room_bytes = CHUNK_BYTES;
     }
-    unit->room += bytes;
-    unit->room_bytes -= bytes;
-    return unit->room - bytes;
+    arena->room += bytes;
+    arena->room_bytes -= bytes;
+    return arena->room - bytes;
 }
 
-void *unit_alloc(Unit *unit, size_t count, size_t size) {
+/* Unlike unit_alloc, it touches none of the pages. */
+static void *allocate(Unit *unit, size_t count, size_t size) {
     size_t bytes = 0;
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > SIZE_MAX / 2) run_out(unit);
     char *memory = take(unit, (bytes + GAP_BYTES + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT);
     ASAN_UNPOISON_MEMORY_REGION(memory, bytes);
-    return memset(memory, 0, bytes);
+    return memory;
 }
 
-void *unit_make_room(Unit *unit, void *items, uint32_t count, uint32_t *capacity, size_t size) {
-    if (count < *capacity) return items;
+void *unit_alloc(Unit *unit, size_t count, size_t size) {
+    return memset(allocate(unit, count, size), 0, count * size);
+}
+
+void *unit_grow(Unit *unit, void *items, uint32_t count, uint32_t *capacity, size_t size) {
     uint32_t wanted = count ? 2 * count : 2;
-    void *grown = unit_alloc(unit, wanted, size);
+    void *grown = allocate(unit, wanted, size);
     if (count) memcpy(grown, items, count * size);
     *capacity = wanted;
     return grown;
 }
 
+bool unit_use_scratch(Unit *unit, bool is_wanted) {
+    if (unit->uses_scratch == is_wanted) return is_wanted;
+    Arena idle = unit->arena;
+    unit->arena = unit->idle_arena;
+    unit->idle_arena = idle;
+    unit->uses_scratch = is_wanted;
+    return !is_wanted;
+}
+
+Arena unit_mark(const Unit *unit) {
+    return unit->arena;
+}
+
+void unit_rewind(Unit *unit, Arena mark) {
+    if (unit_has_errors(unit)) return;
+    while (unit->arena.chunks != mark.chunks) {
+        Chunk *chunk = pop_chunk(&unit->arena.chunks);
+        if (chunk->size == CHUNK_BYTES)
+            push_chunk(&unit->spare_chunks, chunk);
+        else
+            free_chunk(unit, chunk);
+    }
+    ASAN_POISON_MEMORY_REGION(mark.room, mark.room_bytes);
+    unit->arena = mark;
+}
+
 /* ---- Text ---- */
 
-static void make_text_room(Unit *unit, Text *text, size_t more) {
-    if (more < text->capacity - text->length) return;
-    size_t capacity = 2 * text->length + more + 1;
-    char *bytes = NEW_ARRAY(unit, char, capacity);
-    if (text->bytes) memcpy(bytes, text->bytes, text->length);
-    *text = (Text){bytes, text->length, capacity};
+char *text_reserve(Unit *unit, Text *text, size_t more) {
+    if (more >= text->capacity - text->length) {
+        size_t capacity = 2 * text->length + more + 1;
+        char *bytes = allocate(unit, capacity, 1);
+        if (text->bytes) memcpy(bytes, text->bytes, text->length);
+        bytes[text->length] = '\0';
+        *text = (Text){bytes, text->length, capacity};
+    }
+    return text->bytes + text->length;
+}
+
+static void add_bytes(Unit *unit, Text *text, const char *bytes, size_t length) {
+    memcpy(text_reserve(unit, text, length), bytes, length);
+    text->length += length;
+    text->bytes[text->length] = '\0';
 }
 
 void text_add(Unit *unit, Text *text, const char *string) {
-    size_t length = strlen(string);
-    make_text_room(unit, text, length);
-    memcpy(text->bytes + text->length, string, length + 1);
-    text->length += length;
+    add_bytes(unit, text, string, strlen(string));
+}
+
+Text text_join(Unit *unit, const Text *parts, size_t count) {
+    size_t length = 0;
+    for (size_t i = 0; i < count; i++) length += parts[i].length;
+    Text whole = {0};
+    text_reserve(unit, &whole, length);
+    for (size_t i = 0; i < count; i++)
+        if (parts[i].length) add_bytes(unit, &whole, parts[i].bytes, parts[i].length);
+    return whole;
+}
+
+static const char *digits_before(char *end, unsigned number) {
+    *end = '\0';
+    do *--end = (char)('0' + number % 10);
+    while (number /= 10);
+    return end;
+}
+
+size_t format_quickly(char *buffer, size_t size, const char *format, va_list arguments) {
+    size_t length = 0, last = size - 1;
+    for (; *format; format++) {
+        if (*format != '%') {
+            if (length < last) buffer[length] = *format;
+            length++;
+            continue;
+        }
+        char word[16] = "";
+        const char *part = word;
+        if (format[1] == 's')
+            part = va_arg(arguments, const char *);
+        else if (format[1] == 'u')
+            part = digits_before(word + sizeof word - 1, va_arg(arguments, unsigned));
+        else if (format[1] == 'c')
+            word[0] = (char)va_arg(arguments, int);
+        else
+            break;
+        for (format++; *part; part++, length++)
+            if (length < last) buffer[length] = *part;
+    }
+    size_t end = length < last ? length : last;
+    buffer[end] = '\0';
+    return *format ? length + (size_t)vsnprintf(buffer + end, size - end, format, arguments) : length;
 }
 
 /* Allocating may unwind, so it stands between two passes over the arguments and never within one. Short
@@ -141,13 +246,13 @@ void text_add(Unit *unit, Text *text, const char *string) {
         char line[256];                                                                                      \
         va_list arguments;                                                                                   \
         va_start(arguments, format);                                                                         \
-        size_t length = (size_t)vsnprintf(line, sizeof line, format, arguments);                             \
+        size_t length = format_quickly(line, sizeof line, format, arguments);                                \
         va_end(arguments);                                                                                   \
         if (length < sizeof line) {                                                                          \
-            text_add(unit, text, line);                                                                      \
+            add_bytes(unit, text, line, length);                                                             \
             break;                                                                                           \
         }                                                                                                    \
-        make_text_room(unit, text, length);                                                                  \
+        text_reserve(unit, text, length);                                                                    \
         va_start(arguments, format);                                                                         \
         vsnprintf((text)->bytes + (text)->length, length + 1, format, arguments);                            \
         va_end(arguments);                                                                                   \

@@ -2,6 +2,7 @@
 #ifndef RDSL_UNIT_H
 #define RDSL_UNIT_H
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -26,6 +27,19 @@ void *unit_alloc(Unit *unit, size_t count, size_t size);
 #define NEW(unit, Type) ((Type *)unit_alloc(unit, 1, sizeof(Type)))
 #define NEW_ARRAY(unit, Type, count) ((Type *)unit_alloc(unit, count, sizeof(Type)))
 
+/* A unit has two arenas: one that lasts, and one for scratch work. Gives whether scratch was in use. */
+bool unit_use_scratch(Unit *unit, bool is_wanted);
+
+/* How far the arena in use is filled. Rewinding to that frees all that it has given since; but once there is
+ * an error, whose text may lie there, nothing is freed. */
+typedef struct Arena {
+    struct Chunk *chunks;
+    char *room;
+    size_t room_bytes;
+} Arena;
+Arena unit_mark(const Unit *unit);
+void unit_rewind(Unit *unit, Arena mark);
+
 /* A growing array in the arena; all zeros is the empty list. */
 #define LIST(Type)                                                                                           \
     struct {                                                                                                 \
@@ -37,17 +51,27 @@ void *unit_alloc(Unit *unit, size_t count, size_t size);
     ((list).at = unit_make_room(unit, (list).at, (list).count, &(list).capacity, sizeof *(list).at),         \
      (list).at[(list).count] = (item), (void)(list).count++)
 // NOLINTEND(bugprone-sizeof-expression)
-void *unit_make_room(Unit *unit, void *items, uint32_t count, uint32_t *capacity, size_t size);
+void *unit_grow(Unit *unit, void *items, uint32_t count, uint32_t *capacity, size_t size);
+static inline void *unit_make_room(Unit *unit, void *items, uint32_t count, uint32_t *capacity, size_t size) {
+    return count < *capacity ? items : unit_grow(unit, items, count, capacity, size);
+}
 
 /* A growing, NUL-terminated string in the arena; all zeros is the empty text. */
 typedef struct Text {
     char *bytes;
     size_t length, capacity;
 } Text;
+typedef LIST(Text) Texts;
+/* Makes room for `more` bytes and a NUL, and gives the text's end. */
+char *text_reserve(Unit *unit, Text *text, size_t more);
+/* A new text with no room to spare. */
+Text text_join(Unit *unit, const Text *parts, size_t count);
 void text_add(Unit *unit, Text *text, const char *string);
 PRINTF_LIKE(3) void text_append(Unit *unit, Text *text, const char *format, ...);
 PRINTF_LIKE(2) const char *unit_format(Unit *unit, const char *format, ...);
 const char *unit_copy(Unit *unit, const char *bytes, size_t length);
+/* vsnprintf, but several times as quick for %s, %c and %u, which are nearly all that PTX takes. */
+size_t format_quickly(char *buffer, size_t size, const char *format, va_list arguments);
 
 const char *unit_path(const Unit *unit);
 /* NUL-terminated, and without its byte-order mark. */

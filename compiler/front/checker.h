@@ -116,6 +116,7 @@ typedef struct Symbol {
     Shape shape;
     uint32_t height; /* how deeply a struct nests */
     Instance *instances;
+    Numbering interrupted; /* while it is being checked, that of its user */
 } Symbol;
 
 typedef struct Local {
@@ -191,7 +192,6 @@ void ascend(Checker *c);
 Builder *at(Checker *c, Span span);
 /* Sends statements to another block, and gives the one that they went to before. */
 Block *divert(Checker *c, Block *block);
-void append_all(Block *block, Block statements);
 bool is_fast(const Checker *c);
 
 Meaning *meaning_of(Checker *c, Name *name);

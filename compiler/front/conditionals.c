@@ -34,9 +34,9 @@ static bool needs_branch(const Fork *fork, uint32_t most_speculated) {
 static void place_arms(Checker *c, const Fork *fork, bool branches) {
     Builder *b = at(c, fork->span);
     if (branches) begin_if(b, fork->condition);
-    if (!same_value(fork->condition, boolean(false))) append_all(b->block, fork->arms[0]);
+    if (!same_value(fork->condition, boolean(false))) block_extend(b->block, fork->arms[0]);
     if (branches) begin_else(b);
-    if (!same_value(fork->condition, boolean(true))) append_all(b->block, fork->arms[1]);
+    if (!same_value(fork->condition, boolean(true))) block_extend(b->block, fork->arms[1]);
     if (branches) end_block(b);
 }
 
@@ -80,7 +80,7 @@ static bool unify_arms(Checker *c, Fork *fork, Operand *values, Span span) {
     Block conversion = {0}, *before = divert(c, &conversion);
     bool is_unified = unify(c, values, 2, false, span, "'?:'");
     divert(c, before);
-    append_all(&fork->arms[values[0].type == first_type], conversion);
+    block_extend(&fork->arms[values[0].type == first_type], conversion);
     return is_unified;
 }
 

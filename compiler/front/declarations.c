@@ -15,11 +15,13 @@ bool begin_symbol(Checker *c, Symbol *symbol, Span use) {
         return false;
     }
     descend(c, use);
+    symbol->interrupted = swap_numbering(c->program, (Numbering){0});
     return symbol->is_being_checked = true;
 }
 
 void end_symbol(Checker *c, Symbol *symbol) {
     ascend(c);
+    swap_numbering(c->program, symbol->interrupted);
     symbol->is_being_checked = false;
     symbol->is_checked = true;
 }
@@ -155,7 +157,10 @@ const Function *find_in_prelude(Checker *c, const char *name) {
 }
 
 const Function *prelude_function(Program *program, const char *name) {
-    return find_in_prelude(program->checker, name);
+    bool used_scratch = unit_use_scratch(program->unit, false);
+    const Function *function = find_in_prelude(program->checker, name);
+    unit_use_scratch(program->unit, used_scratch);
+    return function;
 }
 
 /* ---- The program ---- */

@@ -1,6 +1,7 @@
 /* A kernel's settings and parameters, and the order of its checks. */
 #include "compiler/front/checker.h"
 #include "compiler/front/legality.h"
+#include "compiler/ir/plan.h"
 
 #include <string.h>
 
@@ -123,7 +124,7 @@ static void check_parameters(Checker *c, Kernel *kernel, Members members) {
 void check_kernel(Checker *c, Symbol *symbol) {
     const Declaration *declaration = &symbol->declaration;
     Program *program = c->program;
-    FirstIds first = {program->register_count, program->storage_count, program->statement_count};
+    swap_numbering(program, (Numbering){.plan = new_plan(c->unit)});
     Kernel *kernel = NEW(c->unit, Kernel);
     *kernel = (Kernel){.name = declaration->word.name->text, .span = declaration->word.span};
     PUSH(c->unit, program->kernels, kernel);
@@ -139,7 +140,8 @@ void check_kernel(Checker *c, Symbol *symbol) {
 
     kernel->is_thread_level = find_thread_level(kernel->body);
     check_storage_sizes(c->unit, kernel->body, kernel->settings.block_size);
-    check_parallel_loops(program, kernel, first, c->has_lost_call);
-    check_uniformity(program, kernel, first);
+    check_parallel_loops(program, kernel, c->has_lost_call);
+    check_uniformity(program, kernel);
     if (!unit_has_errors(c->unit)) verify_kernel(program, kernel, "check");
+    kernel->numbering = swap_numbering(program, (Numbering){0});
 }

@@ -26,7 +26,6 @@ typedef struct StorageFacts {
 
 typedef struct Walk {
     Unit *unit;
-    FirstIds first;
     bool is_thread_level, may_be_thread_level;
     RegisterFacts *registers;
     StorageFacts *storages;
@@ -35,11 +34,11 @@ typedef struct Walk {
 } Walk;
 
 static RegisterFacts *facts_of(const Walk *w, const Register *reg) {
-    return &w->registers[reg->id - w->first.reg];
+    return &w->registers[reg->id];
 }
 
 static StorageFacts *storage_facts(const Walk *w, const Storage *storage) {
-    return &w->storages[storage->id - w->first.storage];
+    return &w->storages[storage->id];
 }
 
 static LoopSet loop_at(uint32_t depth) {
@@ -200,13 +199,12 @@ static void walk_block(Walk *w, Block block) {
     }
 }
 
-void check_parallel_loops(Program *program, Kernel *kernel, FirstIds first, bool may_be_thread_level) {
+void check_parallel_loops(Program *program, Kernel *kernel, bool may_be_thread_level) {
     Walk w = {.unit = program->unit,
-              .first = first,
               .is_thread_level = kernel->is_thread_level,
               .may_be_thread_level = may_be_thread_level,
-              .registers = NEW_ARRAY(program->unit, RegisterFacts, program->register_count - first.reg),
-              .storages = NEW_ARRAY(program->unit, StorageFacts, program->storage_count - first.storage)};
+              .registers = NEW_ARRAY(program->unit, RegisterFacts, program->register_count),
+              .storages = NEW_ARRAY(program->unit, StorageFacts, program->storage_count)};
     walk(kernel->body, count_assignments, &w);
     walk_block(&w, kernel->body);
 }

@@ -55,12 +55,6 @@ Block *divert(Checker *c, Block *block) {
     return before;
 }
 
-void append_all(Block *block, Block statements) {
-    if (!statements.first) return;
-    *(block->last ? &block->last->next : &block->first) = statements.first;
-    block->last = statements.last;
-}
-
 bool is_fast(const Checker *c) {
     return c->frame->builder.is_fast;
 }

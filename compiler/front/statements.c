@@ -21,7 +21,7 @@ void leave_region(Checker *c, Region *region, const Statement *jump) {
 
 void end_region(Checker *c, Region *region) {
     divert(c, region->outer);
-    append_all(region->scope ? &region->scope->body : region->outer, region->inner);
+    block_extend(region->scope ? &region->scope->body : region->outer, region->inner);
 }
 
 /* ---- let and var ---- */

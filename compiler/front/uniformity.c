@@ -27,7 +27,6 @@ typedef struct Escapes {
 typedef struct Flow {
     Program *program;
     const Kernel *kernel;
-    FirstIds first;
     uint32_t *register_slots, *storage_slots; /* 0 for what has none */
     uint32_t slot_count, word_count, depth;
     Target **targets;
@@ -50,9 +49,9 @@ static Control join_control(Control a, Control b) {
 static void add_slots(Stmt *stmt, void *context) {
     Flow *f = context;
     if (stmt->op == OP_DECLARE && stmt->storage->kind != STORAGE_GLOBAL)
-        f->storage_slots[stmt->storage->id - f->first.storage] = f->slot_count++;
+        f->storage_slots[stmt->storage->id] = f->slot_count++;
     if (stmt->op != OP_MOVE || !is_variable(stmt->results.at[0])) return;
-    uint32_t *slot = &f->register_slots[stmt->results.at[0].reg->id - f->first.reg];
+    uint32_t *slot = &f->register_slots[stmt->results.at[0].reg->id];
     if (!*slot) *slot = f->slot_count++;
 }
 
@@ -106,7 +105,7 @@ static void absorb(Flow *f, State other) {
 /* ---- Single statements ---- */
 
 static uint32_t slot_of_storage(const Flow *f, const Storage *storage) {
-    return f->storage_slots[storage->id - f->first.storage];
+    return f->storage_slots[storage->id];
 }
 
 static Uniformity level_of(const Flow *f, const Value *values, uint32_t count) {
@@ -114,8 +113,8 @@ static Uniformity level_of(const Flow *f, const Value *values, uint32_t count) {
     for (uint32_t i = 0; i < count; i++) {
         const Register *reg = values[i].reg;
         if (reg)
-            level = join(level, is_variable(values[i]) ? get(f, f->register_slots[reg->id - f->first.reg])
-                                                       : reg->uniformity);
+            level =
+                join(level, is_variable(values[i]) ? get(f, f->register_slots[reg->id]) : reg->uniformity);
     }
     return level;
 }
@@ -124,7 +123,7 @@ static void define(Flow *f, const Stmt *stmt, Uniformity level) {
     for (uint32_t i = 0; i < stmt->results.count; i++) {
         Register *reg = stmt->results.at[i].reg;
         reg->uniformity = join(reg->uniformity, level);
-        if (reg->kind == REGISTER_VARIABLE) set(f, f->register_slots[reg->id - f->first.reg], level);
+        if (reg->kind == REGISTER_VARIABLE) set(f, f->register_slots[reg->id], level);
     }
 }
 
@@ -207,7 +206,7 @@ static Escapes follow_if(Flow *f, const Stmt *stmt, Control control) {
 }
 
 static Escapes follow_break(Flow *f, const Stmt *stmt, Control control) {
-    const Target *target = f->targets[stmt->target->id - f->first.stmt];
+    const Target *target = f->targets[stmt->target->id];
     merge(f, target->exit, f->state);
     clear(f, f->state);
     Escapes escapes = {0};
@@ -232,7 +231,7 @@ static Escapes follow_iterations(Flow *f, const Stmt *stmt, Target *target, Cont
 }
 
 static Escapes follow_target(Flow *f, const Stmt *stmt, Control control) {
-    Target **known = &f->targets[stmt->id - f->first.stmt];
+    Target **known = &f->targets[stmt->id];
     Target *target = *known = *known ? *known : NEW(f->program->unit, Target);
     target->depth = f->depth++;
     target->exit = new_state(f);
@@ -280,15 +279,14 @@ static Escapes follow_block(Flow *f, Block block, Control control) {
 }
 
 /* Without the thread level, all that stands outside a forall is uniform, and no slot is needed to know it. */
-void check_uniformity(Program *program, Kernel *kernel, FirstIds first) {
+void check_uniformity(Program *program, Kernel *kernel) {
     Unit *unit = program->unit;
     Flow f = {.program = program,
               .kernel = kernel,
-              .first = first,
               .slot_count = 1,
-              .register_slots = NEW_ARRAY(unit, uint32_t, program->register_count - first.reg),
-              .storage_slots = NEW_ARRAY(unit, uint32_t, program->storage_count - first.storage),
-              .targets = NEW_ARRAY(unit, Target *, program->statement_count - first.stmt)};
+              .register_slots = NEW_ARRAY(unit, uint32_t, program->register_count),
+              .storage_slots = NEW_ARRAY(unit, uint32_t, program->storage_count),
+              .targets = NEW_ARRAY(unit, Target *, program->statement_count)};
     if (kernel->is_thread_level) walk(kernel->body, add_slots, &f);
     f.word_count = f.slot_count / SLOTS_PER_WORD + 1;
     f.state = new_state(&f);

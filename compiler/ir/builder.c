@@ -17,12 +17,21 @@ Builder new_builder(Program *program, Block *block) {
     return (Builder){.program = program, .block = block};
 }
 
+void count_operation(const Builder *b) {
+    if (++b->program->operation_count > MAX_OPERATIONS)
+        unit_fail(
+            b->program->unit, b->span,
+            "the file is too large: together, its kernels and functions pass the limit of %d operations",
+            MAX_OPERATIONS);
+}
+
 Stmt *build_stmt(Builder *b, Op op) {
     Program *program = b->program;
     if (program->statement_count >= MAX_STATEMENTS)
         unit_fail(program->unit, b->span,
-                  "the program is too large: with its functions inlined it passes the limit of %d operations",
+                  "the kernel is too large: with its functions inlined it passes the limit of %d operations",
                   MAX_STATEMENTS);
+    count_operation(b);
     Stmt *stmt = NEW(program->unit, Stmt);
     *stmt = (Stmt){.op = op, .id = program->statement_count++, .span = b->span, .is_fast = b->is_fast};
     block_append(b->block, stmt);

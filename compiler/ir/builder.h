@@ -5,8 +5,9 @@
 
 #include "compiler/ir/ir.h"
 
-/* Past this many statements in a program, `build_stmt` refuses it as too large. */
-enum { MAX_STATEMENTS = 400000 };
+/* The statements of one kernel or function bound its memory. The operations of a file, which include those
+ * that fold away when they are copied, bound the time until any refusal. */
+enum { MAX_STATEMENTS = 400000, MAX_OPERATIONS = 2500000 };
 
 typedef struct Builder {
     Program *program;
@@ -18,6 +19,7 @@ typedef struct Builder {
 
 Builder new_builder(Program *program, Block *block);
 
+void count_operation(const Builder *b);
 /* Appends a bare statement, for the caller to fill in. */
 Stmt *build_stmt(Builder *b, Op op);
 void add_operand(Builder *b, Stmt *stmt, Value value);
@@ -43,7 +45,7 @@ Value build_pure(Builder *b, Op op, Scalar type, Scalar memory_type, const Value
 Value plan_input(Program *program, const char *name, Scalar type);
 /* Stands for the block size in sizes, which are built before it is chosen. */
 #define BLOCK_SIZE_INPUT "@block_size"
-/* The length of a `shared s: []T`. */
+/* The length of a `shared s: []T`. In a function it is a stand-in, until the declaration is copied. */
 Value dynamic_length(Builder *b, const Type *element);
 
 /* ---- Variables ---- */

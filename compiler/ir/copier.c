@@ -3,6 +3,7 @@
 /* Kept with the original, so that a copy costs nothing in proportion to the rest of the program. */
 typedef struct Binding {
     uint32_t serial;
+    struct Binding **owner, *previous;
     union {
         Value value;
         Storage *storage;
@@ -15,9 +16,19 @@ Copier new_copier(Builder *b) {
 }
 
 static Binding *bind(const Copier *copier, Binding **binding) {
-    if (!*binding) *binding = NEW(copier->b->program->unit, Binding);
+    if (!*binding) {
+        Program *program = copier->b->program;
+        *binding = NEW(program->unit, Binding);
+        **binding = (Binding){.owner = binding, .previous = program->bindings};
+        program->bindings = *binding;
+    }
     (*binding)->serial = copier->serial;
     return *binding;
+}
+
+void forget_bindings(Program *program) {
+    for (; program->bindings; program->bindings = program->bindings->previous)
+        *program->bindings->owner = NULL;
 }
 
 static bool is_bound(const Copier *copier, const Binding *binding) {
@@ -53,6 +64,7 @@ static Storage *copied_storage(const Copier *copier, Storage *original) {
 
 static void copy_declared_storage(Copier *copier, Storage *original) {
     Storage *copy = copy_of_storage(copier->b->program, original);
+    if (copy->is_dynamic) bind_value(copier, copy->dimensions[0], dynamic_length(copier->b, copy->element));
     for (uint32_t i = 0; i < copy->rank; i++) copy->dimensions[i] = copied_value(copier, copy->dimensions[i]);
     bind(copier, &original->binding)->storage = copy;
 }
@@ -114,10 +126,12 @@ void copy_stmt(Copier *copier, const Stmt *stmt) {
     Builder *b = copier->b;
     Span span = b->span;
     bool is_fast = b->is_fast, is_pure = op_info[stmt->op].class == CLASS_PURE;
+    uint32_t operation_count = b->program->operation_count;
     if (stmt->span.end) b->span = stmt->span;
     b->is_fast = is_pure && stmt->is_fast;
     if (!copier->rewrite || !copier->rewrite(copier->context, stmt))
         (is_pure ? copy_pure : copy_effect)(copier, stmt);
+    if (b->program->operation_count == operation_count) count_operation(b);
     b->span = span;
     b->is_fast = is_fast;
 }

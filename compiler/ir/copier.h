@@ -27,4 +27,7 @@ Values copied_values(const Copier *copier, Values originals);
 void copy_stmt(Copier *copier, const Stmt *stmt);
 void copy_block(Copier *copier, Block block);
 
+/* Functions outlive the scratch arena, so they must lose their bindings before it is rewound. */
+void forget_bindings(Program *program);
+
 #endif

@@ -8,6 +8,16 @@ const OpInfo op_info[] = {
 #undef OP
 };
 
+Numbering swap_numbering(Program *program, Numbering next) {
+    Numbering left = {program->register_count, program->storage_count, program->statement_count,
+                      program->plan};
+    program->register_count = next.register_count;
+    program->storage_count = next.storage_count;
+    program->statement_count = next.statement_count;
+    program->plan = next.plan;
+    return left;
+}
+
 Value constant(Scalar type, uint64_t bits) {
     return (Value){.type = type, .bits = scalar_size(type) == 8 ? bits : (uint32_t)bits};
 }

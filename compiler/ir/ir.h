@@ -36,7 +36,7 @@ typedef enum RegisterKind {
 } RegisterKind;
 
 typedef struct Register {
-    uint32_t id; /* dense in the program, so that a pass can index a table by it */
+    uint32_t id; /* dense in its kernel, so that a pass can index a table by it */
     Scalar type;
     RegisterKind kind;
     Uniformity uniformity; /* the join over all that is ever assigned to it */
@@ -95,7 +95,7 @@ typedef enum StorageKind {
 
 /* An array, a scalar output (of rank 0), an accumulator or an array of accumulators. */
 struct Storage {
-    uint32_t id; /* dense in the program */
+    uint32_t id; /* dense in its kernel */
     StorageKind kind;
     const char *name;
     Span span;
@@ -129,7 +129,7 @@ typedef struct Access {
 
 struct Stmt {
     Op op;
-    uint32_t id; /* dense in the program */
+    uint32_t id; /* dense in its kernel */
     Span span;
     Stmt *next;
     Values results, operands;
@@ -180,6 +180,13 @@ typedef struct Parameter {
     Values leaves;    /* a value's registers, which hold it as loaded; an i64 parameter's is planned */
 } Parameter;
 
+/* Each kernel or function numbers its own registers, storage and statements from 0, and each kernel has a
+ * plan of its own, so that none costs more for the others in its file. */
+typedef struct Numbering {
+    uint32_t register_count, storage_count, statement_count;
+    struct PlanTable *plan;
+} Numbering;
+
 typedef struct Kernel {
     const char *name;
     Span span;
@@ -190,6 +197,7 @@ typedef struct Kernel {
     Block requirements; /* CHECKs of planned values, which the host makes before the launch */
     Block body;
     bool is_thread_level;
+    Numbering numbering;   /* as the checker left it */
     struct Launch *launch; /* from the lowering */
 } Kernel;
 
@@ -199,9 +207,16 @@ typedef struct Program {
     LIST(Kernel *) kernels;
     uint32_t arch;   /* 90 for sm_90 */
     bool is_checked; /* compiled for --check */
-    uint32_t register_count, storage_count, statement_count, copier_count;
-    struct PlanTable *plan; /* makes equal planned expressions one register */
+    uint32_t operation_count, copier_count;
+    struct Binding *bindings; /* see copier.h */
+
+    /* The Numbering of the kernel or function that is being built. */
+    uint32_t register_count, storage_count, statement_count;
+    struct PlanTable *plan; /* makes equal planned expressions one register; NULL in a function */
 } Program;
+
+/* Turns to building another kernel or function, and gives the numbering of the one that is left. */
+Numbering swap_numbering(Program *program, Numbering next);
 
 /* ---- Values ---- */
 

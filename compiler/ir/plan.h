@@ -5,6 +5,7 @@
 
 #include "compiler/ir/ir.h"
 
+struct PlanTable *new_plan(Unit *unit);
 /* The one planned register for this operation, or no value if the host cannot do it. */
 Value plan_operation(Program *program, Op op, Scalar type, const Value *operands, uint32_t count);
 

@@ -1,6 +1,7 @@
 /* The comment lines from which the runtime launches a kernel; see rdsl-module(5). */
 #include "compiler/ir/notation.h"
 #include "compiler/ptx/ptx.h"
+#include "grammar/ast.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -91,8 +92,8 @@ static void describe_argument(Describer *d, const Argument *argument) {
         LINE(d, "arg %s", argument->value.reg->name);
 }
 
-void describe_kernel(const Program *program, const Kernel *kernel, const Launch *launch, Arguments arguments,
-                     Text *text) {
+void describe_kernel(const Program *program, const Kernel *kernel, Arguments arguments, Text *text) {
+    const Launch *launch = kernel->launch;
     Unit *unit = program->unit;
     Describer *d =
         &(Describer){unit, text, launch, NEW_ARRAY(unit, const char *, program->register_count), 0};
@@ -119,24 +120,24 @@ void describe_kernel(const Program *program, const Kernel *kernel, const Launch 
     }
 }
 
-typedef LIST(const Type *) Types;
-
-static void describe_struct(Describer *d, const Type *type, Types *described) {
+static void describe_struct(Describer *d, const Type *type, Names *described) {
     if (type->scalar != VOID) return;
-    EACH (const Type *, known, *described)
-        if (strcmp((*known)->name, type->name) == 0) return;
-    PUSH(d->unit, *described, type);
+    uint32_t known_count = described->count;
+    intern(d->unit, described, type->name);
+    if (described->count == known_count) return;
     for (uint32_t i = 0; i < type->field_count; i++) describe_struct(d, type->fields[i].type, described);
     LINE(d, "struct %s %u %u", type->name, type->size, type->alignment);
     for (const Field *field = type->fields; field < type->fields + type->field_count; field++)
         LINE(d, "field %s %s %u", field->name, field->type->name, field->offset);
 }
 
-void describe_structs(const Program *program, Text *text) {
-    Describer d = {.unit = program->unit, .text = text};
-    Types described = {0};
+Text describe_structs(const Program *program) {
+    Text text = {0};
+    Describer d = {.unit = program->unit, .text = &text};
+    Names described = {0};
     EACH (Kernel *, kernel, program->kernels)
         EACH (Parameter, parameter, (*kernel)->parameters)
             describe_struct(&d, parameter->storage ? parameter->storage->element : parameter->type,
                             &described);
+    return text;
 }

@@ -3,35 +3,24 @@
 #include "compiler/ptx/printer.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
 /* An IF with no more statements than this, all simple, is predicated and needs no branch. */
 enum { MAX_PREDICATED = 8 };
-enum { NAME_BYTES = 16 };
+enum { NAME_BYTES = 16, USUAL_LINE_BYTES = 32, MAX_LINE_BYTES = 512 };
 
 static const struct {
     const char *type, *prefix;
 } classes[] = {{"pred", "%p"}, {"b16", "%h"}, {"b32", "%r"}, {"b64", "%rd"}, {"f32", "%f"}, {"f64", "%fd"}};
 
-/* Most of a compilation's time goes here, so the usual conversion, %s, is spared the C library's. */
 void emit(Printer *p, const char *format, ...) {
-    char line[512], *end = line;
+    char *line = text_reserve(p->unit, &p->code, MAX_LINE_BYTES), *end = stpcpy(line, "    ");
+    if (*p->guard) end = stpcpy(end, p->guard);
     va_list arguments;
     va_start(arguments, format);
-    while (*format && (*format != '%' || format[1] == 's')) {
-        if (*format == '%')
-            end = stpcpy(end, va_arg(arguments, const char *));
-        else
-            *end++ = *format;
-        format += *format == '%' ? 2 : 1;
-    }
-    *end = '\0';
-    if (*format) vsnprintf(end, sizeof line - (size_t)(end - line), format, arguments);
+    end += format_quickly(end, MAX_LINE_BYTES / 2, format, arguments);
     va_end(arguments);
-    const char *parts[] = {"    ", p->guard, line, ";\n"};
-    for (size_t i = 0; i < COUNT_OF(parts); i++) text_add(p->unit, &p->code, parts[i]);
+    p->code.length += (size_t)(stpcpy(end, ";\n") - line);
 }
 
 static const char *numbered(Printer *p, const char *prefix, uint32_t number) {
@@ -174,26 +163,28 @@ static void load_argument(Printer *p, const Argument *argument, uint32_t number,
                    unit_format(p->unit, "[p%u+%u]", number, type->leaves[i].offset));
 }
 
-void print_entry(const Program *program, const Kernel *kernel, const Launch *launch, Arguments arguments,
-                 Text *text) {
+void print_entry(const Program *program, const Kernel *kernel, Arguments arguments, KernelText *text) {
     Unit *unit = program->unit;
+    const Launch *launch = kernel->launch;
+    Text *head = &text->head;
     Printer p = {.unit = unit,
                  .arch = program->arch,
                  .names = NEW_ARRAY(unit, const char *, program->register_count),
                  .guard = ""};
-    text_append(unit, text, "\n.visible .entry %s(", entry_name(unit, kernel));
-    for (uint32_t i = 0; i < arguments.count; i++) load_argument(&p, &arguments.at[i], i, text);
+    text_reserve(unit, &p.code, (size_t)USUAL_LINE_BYTES * program->statement_count);
+    text_append(unit, head, "\n.visible .entry %s(", entry_name(unit, kernel));
+    for (uint32_t i = 0; i < arguments.count; i++) load_argument(&p, &arguments.at[i], i, head);
     print_block(&p, kernel->body);
     emit(&p, "ret");
 
-    text_append(unit, text, ")\n.maxntid %u, 1, 1\n.minnctapersm %u\n{\n", launch->block_size,
+    text_append(unit, head, ")\n.maxntid %u, 1, 1\n.minnctapersm %u\n{\n", launch->block_size,
                 launch->least_blocks);
     for (int class = 0; class < CLASS_COUNT; class ++)
         if (p.counts[class])
-            text_append(unit, text, "    .reg .%s %s<%u>;\n", classes[class].type, classes[class].prefix,
+            text_append(unit, head, "    .reg .%s %s<%u>;\n", classes[class].type, classes[class].prefix,
                         p.counts[class]);
     EACH (Storage *, local, launch->locals)
-        text_append(unit, text, "    .local .align 16 .b8 local%u[%u];\n", (*local)->id, (*local)->bytes);
-    text_add(unit, text, p.code.bytes);
-    text_add(unit, text, "}\n");
+        text_append(unit, head, "    .local .align 16 .b8 local%u[%u];\n", (*local)->id, (*local)->bytes);
+    text_add(unit, &p.code, "}\n");
+    text->code = p.code;
 }

@@ -1,4 +1,5 @@
 #include "compiler/backend.h"
+#include "compiler/ir/notation.h"
 #include "compiler/ptx/ptx.h"
 
 #include <inttypes.h>
@@ -31,17 +32,17 @@ uint32_t parse_arch(const char *name) {
 
 const char *quoted(Unit *unit, const char *text) {
     Text result = {0};
-    text_append(unit, &result, "\"");
+    text_add(unit, &result, "\"");
     for (const unsigned char *c = (const unsigned char *)text; *c; c++)
         text_append(unit, &result, *c < ' ' || *c > '~' || strchr("\"\\*", *c) ? "\\x%02x" : "%c", *c);
-    text_append(unit, &result, "\"");
+    text_add(unit, &result, "\"");
     return result.bytes;
 }
 
 /* `.file` knows no escapes, so what it cannot hold becomes an underscore. */
 static const char *file_name(Unit *unit) {
     Text result = {0};
-    text_append(unit, &result, "%s", unit_path(unit));
+    text_add(unit, &result, unit_path(unit));
     for (char *c = result.bytes; *c; c++)
         if (*c < ' ' || *c > '~' || strchr("\"\\*", *c)) *c = '_';
     return result.bytes;
@@ -53,20 +54,30 @@ static uint64_t checksum(const char *text) {
     return hash;
 }
 
-const char *assemble_module(const Program *program, const char *description, const char *entries) {
+static Text ptx_header(const Program *program) {
     Unit *unit = program->unit;
     size_t target = 0;
     while (targets[target].arch != program->arch) target++;
-    Text module = {0};
-    text_append(unit, &module, "//! rdsl-module %d %0*d\n", MODULE_FORMAT, CHECKSUM_DIGITS, 0);
-    size_t first_line = module.length;
-    text_append(unit, &module, "//! source %s\n", quoted(unit, unit_path(unit)));
-    text_add(unit, &module, description);
-    text_append(unit, &module, "\n.version %s\n.target sm_%u\n.address_size 64\n", targets[target].version,
+    Text header = {0};
+    text_append(unit, &header, "\n.version %s\n.target sm_%u\n.address_size 64\n", targets[target].version,
                 program->arch);
-    text_append(unit, &module, ".file 1 \"%s\"\n\n.extern .shared .align 16 .b8 rdsl_shared[];\n",
+    text_append(unit, &header, ".file 1 \"%s\"\n\n.extern .shared .align 16 .b8 rdsl_shared[];\n",
                 file_name(unit));
-    text_add(unit, &module, entries);
+    return header;
+}
+
+const char *assemble_module(const Program *program, Texts descriptions, Texts entries) {
+    Unit *unit = program->unit;
+    Text start = {0};
+    text_append(unit, &start, "//! rdsl-module %d %0*d\n", MODULE_FORMAT, CHECKSUM_DIGITS, 0);
+    size_t first_line = start.length;
+    text_append(unit, &start, "//! source %s\n", quoted(unit, unit_path(unit)));
+    Texts parts = {0};
+    PUSH(unit, parts, start);
+    EACH (Text, description, descriptions) PUSH(unit, parts, *description);
+    PUSH(unit, parts, ptx_header(program));
+    EACH (Text, entry, entries) PUSH(unit, parts, *entry);
+    Text module = text_join(unit, parts.at, parts.count);
     const char *digits =
         unit_format(unit, "%0*" PRIx64, CHECKSUM_DIGITS, checksum(module.bytes + first_line));
     memcpy(module.bytes + first_line - 1 - CHECKSUM_DIGITS, digits, CHECKSUM_DIGITS);

@@ -15,13 +15,16 @@ typedef LIST(Argument) Arguments;
 Arguments find_arguments(const Program *program, const Kernel *kernel);
 const char *entry_name(Unit *unit, const Kernel *kernel);
 
-void print_entry(const Program *program, const Kernel *kernel, const Launch *launch, Arguments arguments,
-                 Text *text);
-void describe_structs(const Program *program, Text *text);
-void describe_kernel(const Program *program, const Kernel *kernel, const Launch *launch, Arguments arguments,
-                     Text *text);
-/* Puts the headers on a module's description and entries. */
-const char *assemble_module(const Program *program, const char *description, const char *entries);
+/* A kernel's part of the module. The head of its entry declares the registers, so it is written last. */
+typedef struct KernelText {
+    Text description, head, code;
+} KernelText;
+
+void print_entry(const Program *program, const Kernel *kernel, Arguments arguments, KernelText *text);
+void describe_kernel(const Program *program, const Kernel *kernel, Arguments arguments, Text *text);
+Text describe_structs(const Program *program);
+/* Puts the headers on the parts of a module's description and of its entries. */
+const char *assemble_module(const Program *program, Texts descriptions, Texts entries);
 
 /* A string in quotes, in printable ASCII. */
 const char *quoted(Unit *unit, const char *text);
