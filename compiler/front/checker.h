@@ -128,6 +128,7 @@ typedef struct Local {
 typedef struct Meaning {
     Local *local, *expired;
     Symbol *symbol, *prelude_symbol, *kernel;
+    Text prelude_text;        /* the prelude's declaration, until it is parsed */
     const Symbol *unknown_in; /* so that a missing name is reported once in a body */
 } Meaning;
 
@@ -217,6 +218,11 @@ void report_unknown_field(Checker *c, const Place *place, Word field);
 bool begin_symbol(Checker *c, Symbol *symbol, Span use);
 void end_symbol(Checker *c, Symbol *symbol);
 Operand use_const(Checker *c, Symbol *symbol, Span use);
+
+/* ---- prelude.c ---- */
+
+Symbol *find_prelude_symbol(Checker *c, Name *name);
+const Function *find_in_prelude(Checker *c, const char *name);
 
 /* ---- shapes.c ---- */
 
@@ -321,7 +327,6 @@ const Instance *instantiate(Checker *c, Symbol *symbol, const uint8_t *element_r
 Operand check_call(Checker *c, const Expr *call);
 /* The function that tells whether two neighbours of this type are in one run; `same` may be NULL. */
 const Function *check_equality(Checker *c, const Type *key, const Expr *same);
-const Function *find_in_prelude(Checker *c, const char *name);
 
 /* ---- builtins.c, collectives.c ---- */
 

@@ -1,7 +1,6 @@
 /* Checks every declaration, each on its first use or else in its turn. */
 #include "compiler/front/checker.h"
 #include "compiler/front/legality.h"
-#include "compiler/front/prelude.h"
 
 bool begin_symbol(Checker *c, Symbol *symbol, Span use) {
     const Declaration *declaration = &symbol->declaration;
@@ -132,35 +131,6 @@ static void explain_defines(Checker *c) {
             PUSH(c->unit, errors.at[k].notes, note);
         }
     }
-}
-
-/* ---- The prelude ---- */
-
-static void parse_prelude(Checker *c) {
-    for (const PreludeFile *file = prelude_files; file->name; file++) {
-        uint32_t error_count = unit_errors(c->unit).count;
-        Declarations declarations = parse_library(c->unit, c->names, file->text);
-        for (uint32_t i = 0; i < declarations.count; i++) add_symbol(c, declarations.at[i], true);
-        if (unit_errors(c->unit).count > error_count) NOTE(c, (Span){0}, "in the prelude's %s", file->name);
-    }
-    c->has_prelude = true;
-}
-
-const Function *find_in_prelude(Checker *c, const char *name) {
-    if (!c->has_prelude) parse_prelude(c);
-    Symbol *symbol = meaning_of(c, intern(c->unit, c->names, name))->prelude_symbol;
-    if (!symbol || symbol->declaration.kind != DECLARATION_FN) return NULL;
-    const Instance *instance = instantiate(c, symbol, NULL, false, (Span){0});
-    if (!instance || !instance->is_valid)
-        unit_fail(c->unit, (Span){0}, "internal error: the prelude's '%s' is wrong", name);
-    return instance->function;
-}
-
-const Function *prelude_function(Program *program, const char *name) {
-    bool used_scratch = unit_use_scratch(program->unit, false);
-    const Function *function = find_in_prelude(program->checker, name);
-    unit_use_scratch(program->unit, used_scratch);
-    return function;
 }
 
 /* ---- The program ---- */

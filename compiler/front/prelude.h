@@ -1,4 +1,4 @@
-/* The routines that are written in RDSL. They are parsed, and each is checked, only when first wanted. */
+/* The routines that are written in RDSL. Each is parsed and checked only when first wanted. */
 #ifndef RDSL_PRELUDE_H
 #define RDSL_PRELUDE_H
 

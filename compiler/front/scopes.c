@@ -85,8 +85,7 @@ const Local *find_local(Checker *c, Name *name) {
 }
 
 Symbol *find_symbol(Checker *c, Name *name) {
-    const Meaning *meaning = meaning_of(c, name);
-    return c->frame->symbol->is_in_prelude ? meaning->prelude_symbol : meaning->symbol;
+    return c->frame->symbol->is_in_prelude ? find_prelude_symbol(c, name) : meaning_of(c, name)->symbol;
 }
 
 /* Nothing refers to a kernel, so its name hides nothing: a kernel `max` may use `max<f32>`. */

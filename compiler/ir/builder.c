@@ -33,13 +33,16 @@ Stmt *build_stmt(Builder *b, Op op) {
                   MAX_STATEMENTS);
     count_operation(b);
     Stmt *stmt = NEW(program->unit, Stmt);
-    *stmt = (Stmt){.op = op, .id = program->statement_count++, .span = b->span, .is_fast = b->is_fast};
+    stmt->op = op;
+    stmt->id = program->statement_count++;
+    stmt->span = b->span;
+    stmt->is_fast = b->is_fast;
     block_append(b->block, stmt);
     return stmt;
 }
 
 /* Most statements have one result and two operands, so their lists start at just that. */
-static void append_value(Unit *unit, Values *values, Value value, uint32_t usual_count) {
+static inline void append_value(Unit *unit, Values *values, Value value, uint32_t usual_count) {
     if (!values->capacity) *values = (Values){NEW_ARRAY(unit, Value, usual_count), 0, usual_count};
     PUSH(unit, *values, value);
 }

@@ -30,8 +30,10 @@ static bool take_over_move(Stmt *stmt, const Stmt *move, const uint8_t *uses) {
 
 static void coalesce_block(Block *block, const uint8_t *uses) {
     EACH_TAKEN (stmt, block) {
-        coalesce_block(&stmt->body, uses);
-        coalesce_block(&stmt->otherwise, uses);
+        if (has_children(stmt)) {
+            coalesce_block(&stmt->body, uses);
+            coalesce_block(&stmt->otherwise, uses);
+        }
         if (!take_over_move(block->last, stmt, uses)) block_append(block, stmt);
     }
 }

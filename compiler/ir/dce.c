@@ -3,16 +3,19 @@
 
 #include <string.h>
 
-typedef struct Node {
+/* A statement without effects that sets a register, and the one before it that does. */
+typedef struct Setter {
     const Stmt *stmt;
-    const struct Node *parent;
-} Node;
+    const struct Setter *previous;
+} Setter;
 
 typedef struct Needs {
     Unit *unit;
     bool keeps_reads;            /* --check looks at each, and an ITERATION belongs to the one after it */
     bool *of_register, *of_stmt; /* by id */
-    LIST(const Node *) unsure;   /* the statements without effects, in the order of the text */
+    const Stmt **parents;        /* by statement */
+    const Setter **setters;      /* by register, while it is not needed */
+    LIST(const Stmt *) pending;  /* needed, but not yet followed */
 } Needs;
 
 static bool has_needed_result(const Needs *needs, const Stmt *stmt) {
@@ -28,39 +31,46 @@ static bool has_effect(const Needs *needs, const Stmt *stmt) {
     return class != CLASS_PURE && (class != CLASS_READ || stmt->access.order != ORDER_PLAIN);
 }
 
+static void add_pending(Needs *needs, const Stmt *stmt) {
+    if (!stmt || needs->of_stmt[stmt->id]) return;
+    needs->of_stmt[stmt->id] = true;
+    PUSH(needs->unit, needs->pending, stmt);
+}
+
+static void need_register(Needs *needs, const Register *reg) {
+    if (!reg || needs->of_register[reg->id]) return;
+    needs->of_register[reg->id] = true;
+    for (const Setter *setter = needs->setters[reg->id]; setter; setter = setter->previous)
+        add_pending(needs, setter->stmt);
+}
+
 /* A statement needs its operands, and the control around it. */
-static void need(const Needs *needs, const Node *node) {
-    for (; node && !needs->of_stmt[node->stmt->id]; node = node->parent) {
-        needs->of_stmt[node->stmt->id] = true;
-        EACH (Value, operand, node->stmt->operands)
-            if (operand->reg) needs->of_register[operand->reg->id] = true;
+static void need(Needs *needs, const Stmt *stmt) {
+    add_pending(needs, stmt);
+    while (needs->pending.count) {
+        stmt = needs->pending.at[--needs->pending.count];
+        add_pending(needs, needs->parents[stmt->id]);
+        EACH (Value, operand, stmt->operands) need_register(needs, operand->reg);
     }
 }
 
-static void need_effects(Needs *needs, Block block, const Node *parent) {
+static void add_setter(const Needs *needs, const Register *reg, const Stmt *stmt) {
+    Setter *setter = NEW(needs->unit, Setter);
+    *setter = (Setter){stmt, needs->setters[reg->id]};
+    needs->setters[reg->id] = setter;
+}
+
+static void find_needs(Needs *needs, Block block, const Stmt *parent) {
     EACH_STMT (stmt, block) {
-        Node *node = NEW(needs->unit, Node);
-        *node = (Node){stmt, parent};
-        if (has_effect(needs, stmt))
-            need(needs, node);
+        needs->parents[stmt->id] = parent;
+        if (has_effect(needs, stmt) || has_needed_result(needs, stmt))
+            need(needs, stmt);
         else
-            PUSH(needs->unit, needs->unsure, node);
-        need_effects(needs, stmt->body, node);
-        need_effects(needs, stmt->otherwise, node);
+            EACH (Value, result, stmt->results) add_setter(needs, result->reg, stmt);
+        if (!has_children(stmt)) continue;
+        find_needs(needs, stmt->body, stmt);
+        find_needs(needs, stmt->otherwise, stmt);
     }
-}
-
-/* Goes backwards, so that one round follows every chain that crosses no loop's back edge. */
-static bool need_definitions(const Needs *needs) {
-    bool has_grown = false;
-    for (uint32_t at = needs->unsure.count; at-- > 0;) {
-        const Node **node = &needs->unsure.at[at];
-        if (!*node || !has_needed_result(needs, (*node)->stmt)) continue;
-        need(needs, *node);
-        *node = NULL;
-        has_grown = true;
-    }
-    return has_grown;
 }
 
 /* An atomic that gives nothing does not wait for its answer. */
@@ -72,19 +82,25 @@ static bool can_give_nothing(const Stmt *stmt) {
 static void sweep(const Needs *needs, Block *block) {
     EACH_TAKEN (stmt, block) {
         if (!needs->of_stmt[stmt->id]) continue;
-        sweep(needs, &stmt->body);
-        sweep(needs, &stmt->otherwise);
+        if (has_children(stmt)) {
+            sweep(needs, &stmt->body);
+            sweep(needs, &stmt->otherwise);
+        }
         if (can_give_nothing(stmt) && !has_needed_result(needs, stmt)) stmt->results.count = 0;
         block_append(block, stmt);
     }
 }
 
 void eliminate_dead_code(Program *program, Block *block) {
-    Needs needs = {.unit = program->unit,
+    Unit *unit = program->unit;
+    Arena mark = unit_mark(unit);
+    Needs needs = {.unit = unit,
                    .keeps_reads = program->is_checked,
-                   .of_register = NEW_ARRAY(program->unit, bool, program->register_count),
-                   .of_stmt = NEW_ARRAY(program->unit, bool, program->statement_count)};
-    need_effects(&needs, *block, NULL);
-    while (need_definitions(&needs)) continue;
+                   .of_register = NEW_ARRAY(unit, bool, program->register_count),
+                   .of_stmt = NEW_ARRAY(unit, bool, program->statement_count),
+                   .parents = NEW_ARRAY(unit, const Stmt *, program->statement_count),
+                   .setters = NEW_ARRAY(unit, const Setter *, program->register_count)};
+    find_needs(&needs, *block, NULL);
     sweep(&needs, block);
+    unit_rewind(unit, mark);
 }

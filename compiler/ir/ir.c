@@ -18,17 +18,6 @@ Numbering swap_numbering(Program *program, Numbering next) {
     return left;
 }
 
-Value constant(Scalar type, uint64_t bits) {
-    return (Value){.type = type, .bits = scalar_size(type) == 8 ? bits : (uint32_t)bits};
-}
-
-Value integer(Scalar type, int64_t number) {
-    return constant(type, (uint64_t)number);
-}
-Value boolean(bool truth) {
-    return constant(BOOL, truth);
-}
-
 Value real(Scalar type, double number) {
     if (type == F32) {
         float narrow = (float)number;
@@ -41,21 +30,6 @@ Value real(Scalar type, double number) {
     return constant(F64, bits);
 }
 
-Value register_value(Register *reg) {
-    return (Value){.reg = reg, .type = reg->type};
-}
-bool is_constant(Value value) {
-    return !value.reg && value.type != VOID;
-}
-bool is_variable(Value value) {
-    return value.reg && value.reg->kind == REGISTER_VARIABLE;
-}
-bool is_planned(Value value) {
-    return value.reg ? value.reg->kind == REGISTER_PLANNED : value.type != VOID;
-}
-bool same_value(Value a, Value b) {
-    return a.reg == b.reg && a.bits == b.bits && a.type == b.type;
-}
 int64_t integer_of(Value value) {
     return value.type == I32 ? (int32_t)value.bits : (int64_t)value.bits;
 }
@@ -78,7 +52,10 @@ Values values_slice(Values values, uint32_t first, uint32_t count) {
 
 Value new_register(Program *program, Scalar type, RegisterKind kind, const char *name) {
     Register *reg = NEW(program->unit, Register);
-    *reg = (Register){.id = program->register_count++, .type = type, .kind = kind, .name = name};
+    reg->id = program->register_count++;
+    reg->type = type;
+    reg->kind = kind;
+    reg->name = name;
     return register_value(reg);
 }
 
@@ -97,18 +74,10 @@ Storage *copy_of_storage(Program *program, const Storage *original) {
     return copy;
 }
 
-void block_append(Block *block, Stmt *stmt) {
-    stmt->next = NULL;
-    if (block->last)
-        block->last->next = stmt;
-    else
-        block->first = stmt;
-    block->last = stmt;
-}
-
 void walk(Block block, void (*visit)(Stmt *stmt, void *context), void *context) {
     EACH_STMT (stmt, block) {
         visit(stmt, context);
+        if (!has_children(stmt)) continue;
         walk(stmt->body, visit, context);
         walk(stmt->otherwise, visit, context);
     }
@@ -117,6 +86,7 @@ void walk(Block block, void (*visit)(Stmt *stmt, void *context), void *context) 
 bool any_stmt(Block block, bool (*test)(const Stmt *stmt, const void *context), const void *context) {
     EACH_STMT (stmt, block) {
         if (test(stmt, context)) return true;
+        if (!has_children(stmt)) continue;
         if (any_stmt(stmt->body, test, context) || any_stmt(stmt->otherwise, test, context)) return true;
     }
     return false;
@@ -124,7 +94,8 @@ bool any_stmt(Block block, bool (*test)(const Stmt *stmt, const void *context), 
 
 uint32_t count_stmts(Block block) {
     uint32_t count = 0;
-    EACH_STMT (stmt, block) count += 1 + count_stmts(stmt->body) + count_stmts(stmt->otherwise);
+    EACH_STMT (stmt, block)
+        count += has_children(stmt) ? 1 + count_stmts(stmt->body) + count_stmts(stmt->otherwise) : 1;
     return count;
 }
 
@@ -146,12 +117,6 @@ void block_extend(Block *block, Block more) {
     if (!more.first) return;
     *(block->last ? &block->last->next : &block->first) = more.first;
     block->last = more.last;
-}
-
-Stmt *block_take(Block *block) {
-    Stmt *first = block->first;
-    *block = (Block){0};
-    return first;
 }
 
 bool is_access(const Stmt *stmt) {

@@ -220,16 +220,33 @@ Numbering swap_numbering(Program *program, Numbering next);
 
 /* ---- Values ---- */
 
-Value constant(Scalar type, uint64_t bits);
-Value integer(Scalar type, int64_t number);
-Value real(Scalar type, double number);
-Value boolean(bool truth);
-Value register_value(Register *reg);
-bool is_constant(Value value);
-bool is_variable(Value value);
+static inline Value constant(Scalar type, uint64_t bits) {
+    return (Value){.type = type, .bits = scalar_size(type) == 8 ? bits : (uint32_t)bits};
+}
+static inline Value integer(Scalar type, int64_t number) {
+    return constant(type, (uint64_t)number);
+}
+static inline Value boolean(bool truth) {
+    return constant(BOOL, truth);
+}
+static inline Value register_value(Register *reg) {
+    return (Value){.reg = reg, .type = reg->type};
+}
+static inline bool is_constant(Value value) {
+    return !value.reg && value.type != VOID;
+}
+static inline bool is_variable(Value value) {
+    return value.reg && value.reg->kind == REGISTER_VARIABLE;
+}
 /* Whether the host knows it before the launch: a constant, or a planned register. */
-bool is_planned(Value value);
-bool same_value(Value a, Value b);
+static inline bool is_planned(Value value) {
+    return value.reg ? value.reg->kind == REGISTER_PLANNED : value.type != VOID;
+}
+static inline bool same_value(Value a, Value b) {
+    return a.reg == b.reg && a.bits == b.bits && a.type == b.type;
+}
+
+Value real(Scalar type, double number);
 int64_t integer_of(Value value);
 double real_of(Value value);
 Values values_slice(Values values, uint32_t first, uint32_t count);
@@ -244,12 +261,25 @@ Storage *new_storage(Program *program, StorageKind kind, const char *name, const
 // NOLINTNEXTLINE(bugprone-macro-parentheses): `stmt` is declared here
 #define EACH_STMT(stmt, block) for (Stmt *stmt = (block).first; stmt; stmt = stmt->next)
 
-void block_append(Block *block, Stmt *stmt);
+static inline void block_append(Block *block, Stmt *stmt) {
+    stmt->next = NULL;
+    *(block->last ? &block->last->next : &block->first) = stmt;
+    block->last = stmt;
+}
 void block_extend(Block *block, Block more);
 /* Empties a block and gives its first statement, so that a pass can append them again with its changes. */
-Stmt *block_take(Block *block);
+static inline Stmt *block_take(Block *block) {
+    Stmt *first = block->first;
+    *block = (Block){0};
+    return first;
+}
 #define EACH_TAKEN(stmt, block)                                                                              \
     for (Stmt *stmt = block_take(block), *following; stmt && (following = stmt->next, true); stmt = following)
+
+/* Few statements have any, so a pass that asks first saves most of its calls. */
+static inline bool has_children(const Stmt *stmt) {
+    return stmt->body.first || stmt->otherwise.first;
+}
 
 /* Calls `visit` on each statement in the order of the text, a parent before its children. */
 void walk(Block block, void (*visit)(Stmt *stmt, void *context), void *context);

@@ -35,6 +35,7 @@ static void number_stmt(Unit *unit, Stmt *stmt, Value *equal, Expressions *table
 }
 
 void reuse_values(Program *program, Block block) {
+    Arena mark = unit_mark(program->unit);
     Value *equal = NEW_ARRAY(program->unit, Value, program->register_count);
     Expressions table = {0};
     EACH_STMT (stmt, block) {
@@ -43,4 +44,5 @@ void reuse_values(Program *program, Block block) {
         walk(stmt->body, forget_variables, equal);
         walk(stmt->otherwise, forget_variables, equal);
     }
+    unit_rewind(program->unit, mark);
 }

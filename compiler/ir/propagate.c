@@ -51,13 +51,17 @@ static void propagate_block(Block *block, Knowledge *known) {
             continue;
         }
         if (stmt->op == OP_LOOP) walk(stmt->body, forget_variable, known);
-        propagate_branch(&stmt->body, known);
-        propagate_branch(&stmt->otherwise, known);
+        if (has_children(stmt)) {
+            propagate_branch(&stmt->body, known);
+            propagate_branch(&stmt->otherwise, known);
+        }
         block_append(block, stmt);
     }
 }
 
 void propagate_constants(Program *program, Block *block) {
+    Arena mark = unit_mark(program->unit);
     propagate_block(
         block, &(Knowledge){program->unit, NEW_ARRAY(program->unit, Value, program->register_count), {0}});
+    unit_rewind(program->unit, mark);
 }

@@ -63,8 +63,10 @@ void reduce_strength(Program *program, Block *block) {
         Op op = stmt->op;
         Value *in = stmt->operands.at;
         b->span = stmt->span;
-        reduce_strength(program, &stmt->body);
-        reduce_strength(program, &stmt->otherwise);
+        if (has_children(stmt)) {
+            reduce_strength(program, &stmt->body);
+            reduce_strength(program, &stmt->otherwise);
+        }
         if (op == OP_MUL || op == OP_EQ || op == OP_NE || op == OP_LT || op == OP_LE) narrow_operands(stmt);
         if ((op == OP_DIV || op == OP_REM) && is_integer(in[0].type) && is_constant(in[1]) && in[1].bits) {
             Value quotient = divide(b, in[0], in[1]);

@@ -4,7 +4,6 @@
 typedef struct Verifier {
     Unit *unit;
     const char *pass;
-
     bool *is_defined; /* by register */
 } Verifier;
 
@@ -78,6 +77,7 @@ static void verify_block(const Verifier *v, Block block, const Enclosing *enclos
         require(v, stmt, stmt->op != OP_BREAK || may_break_to(stmt->target, enclosing),
                 "has no target around it");
         require(v, stmt, stmt->next || stmt == block.last, "ends a block that goes on");
+        if (!has_children(stmt)) continue;
         Enclosing inner = {stmt, enclosing};
         verify_block(v, stmt->body, &inner);
         verify_block(v, stmt->otherwise, &inner);
