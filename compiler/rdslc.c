@@ -3,9 +3,9 @@
 
 #include "compiler/backend.h"
 #include "compiler/front/front.h"
+#include "compiler/heap.h"
 #include "compiler/report.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 struct rdslc_result {
@@ -129,16 +129,6 @@ static bool read_options(const rdslc_options *given, rdslc_options *options) {
            (!allocator || (allocator->allocate && allocator->release));
 }
 
-static void *allocate(void *context, size_t bytes) {
-    (void)context;
-    return malloc(bytes);
-}
-
-static void release(void *context, void *memory) {
-    (void)context;
-    free(memory);
-}
-
 rdslc_status rdslc_compile(const char *source, size_t length, const rdslc_options *options,
                            rdslc_result **result) {
     if (!result) return RDSLC_INVALID_ARGUMENT;
@@ -147,8 +137,7 @@ rdslc_status rdslc_compile(const char *source, size_t length, const rdslc_option
     if ((!source && length) || (options && !read_options(options, &job.options)))
         return RDSLC_INVALID_ARGUMENT;
     const rdslc_allocator *own = job.options.allocator;
-    Unit *unit = unit_create(own ? (Heap){own->allocate, own->release, own->context}
-                                 : (Heap){allocate, release, NULL});
+    Unit *unit = unit_create(own ? (Heap){own->allocate, own->release, own->context} : default_heap());
     if (!unit) return RDSLC_OUT_OF_MEMORY;
     if (!unit_run(unit, compile, &job) || !unit_run(unit, make_result, &job)) {
         unit_free(unit);

@@ -20,13 +20,14 @@ enum { GAP_BYTES = 8 };
 enum { GAP_BYTES = 0 };
 #endif
 
-enum { CHUNK_BYTES = 1 << 20, ALIGNMENT = 16, MARK_SPACING = 32 };
+enum { ALIGNMENT = 16, MARK_SPACING = 32 };
 
 typedef struct Chunk {
     struct Chunk *previous;
     size_t size;
     alignas(ALIGNMENT) char bytes[];
 } Chunk;
+enum { CHUNK_BYTES = HUGE_PAGE_BYTES - sizeof(Chunk) };
 
 struct Unit {
     Heap heap;

@@ -91,6 +91,9 @@ PRINTF_LIKE(3) _Noreturn void unit_fail(Unit *unit, Span span, const char *forma
 
 enum { MAX_SOURCE_BYTES = 4 << 20, MAX_ARENA_BYTES = 224 << 20, MAX_ERRORS = 50 };
 
+/* The arenas ask for this much at a time, unless one object needs more. */
+enum { HUGE_PAGE_BYTES = 2 << 20 };
+
 typedef struct Heap {
     void *(*allocate)(void *context, size_t bytes);
     void (*release)(void *context, void *memory);
