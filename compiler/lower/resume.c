@@ -6,11 +6,17 @@
 #include "compiler/lower/faults.h"
 #include "compiler/lower/memory.h"
 
+/* Each loop brings a few variables that are set when the kernel starts. Saving them at all the points before
+ * it makes code that grows as the square of their number, which begins to tell past this many. */
+enum { FEW_POINTS = 8 };
+
 /* Positions count statements in the order of the text. */
 typedef struct Lifetime {
     Register *reg;
     uint32_t first, last;
+    uint32_t changed; /* until here it holds the constant that `declaration` gives it */
     bool is_grid_wide;
+    Stmt *declaration;
 } Lifetime;
 
 typedef struct LoopExtent {
@@ -29,6 +35,7 @@ typedef struct Resumer {
     Lifetime *lifetimes; /* by register */
     uint32_t position;
     LIST(Point) points;
+    Stmts presets; /* declarations that a launch repeats, as their variables are not saved at some point */
     Value grid_room, thread_room, block_room, block_bytes; /* planned */
 } Resumer;
 
@@ -41,20 +48,59 @@ static void note_use(const Resumer *r, Value value, const LoopExtent *loop) {
         lifetime->last = larger(lifetime->last, loop->last + 1);
 }
 
+static void note_assignment(const Resumer *r, Stmt *stmt, Register *reg, const LoopExtent *loop) {
+    Lifetime *lifetime = &r->lifetimes[reg->id];
+    if (lifetime->reg) {
+        lifetime->changed = smaller(lifetime->changed, r->position);
+        for (; loop; loop = loop->outer) lifetime->changed = smaller(lifetime->changed, loop->first);
+        return;
+    }
+    bool is_preset =
+        !loop && stmt->op == OP_MOVE && reg->kind == REGISTER_VARIABLE && is_constant(stmt->operands.at[0]);
+    *lifetime = (Lifetime){.reg = reg,
+                           .first = r->position,
+                           .changed = is_preset ? UINT32_MAX : r->position,
+                           .is_grid_wide = !r->l->kernel->is_thread_level,
+                           .declaration = stmt};
+}
+
 static void find_lifetimes(Resumer *r, Block block, const LoopExtent *loop) {
     EACH_STMT (stmt, block) {
         r->position++;
         EACH (Value, operand, stmt->operands) note_use(r, *operand, loop);
-        EACH (Value, result, stmt->results)
-            if (!r->lifetimes[result->reg->id].reg)
-                r->lifetimes[result->reg->id] =
-                    (Lifetime){result->reg, r->position, 0, !r->l->kernel->is_thread_level};
+        EACH (Value, result, stmt->results) note_assignment(r, stmt, result->reg, loop);
         if (stmt->op == OP_SUSPEND)
             PUSH(r->l->unit, r->points, ((Point){.suspend = stmt, .position = r->position}));
+        if (!has_children(stmt)) continue;
         LoopExtent inner = {r->position, stmt->op == OP_LOOP ? r->position + count_stmts(stmt->body) : 0,
                             loop};
         find_lifetimes(r, stmt->body, stmt->op == OP_LOOP ? &inner : loop);
         find_lifetimes(r, stmt->otherwise, loop);
+    }
+}
+
+/* The number of the first point after a position. */
+static uint32_t point_after(const Resumer *r, uint32_t position) {
+    uint32_t low = 0, high = r->points.count;
+    while (low < high) {
+        uint32_t middle = (low + high) / 2;
+        if (r->points.at[middle].position > position)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}
+
+static void keep_register(Resumer *r, const Lifetime *life) {
+    Unit *unit = r->l->unit;
+    uint32_t first = point_after(r, life->first), end = point_after(r, life->last - 1);
+    uint32_t first_saving = r->points.count > FEW_POINTS ? point_after(r, life->changed) : first;
+    if (first < smaller(first_saving, end)) PUSH(unit, r->presets, life->declaration);
+    for (uint32_t i = first_saving; i < end; i++) {
+        Point *point = &r->points.at[i];
+        Values *kept = life->is_grid_wide ? &point->grid_registers : &point->thread_registers;
+        PUSH(unit, *kept, register_value(life->reg));
     }
 }
 
@@ -70,11 +116,9 @@ static void lay_out(Resumer *r, uint32_t register_count) {
     Builder *b = l->b;
     uint32_t most_grid = 0, most_thread = 0;
     EACH (Value, value, l->kept.grid_registers) r->lifetimes[value->reg->id].is_grid_wide = true;
+    for (const Lifetime *life = r->lifetimes; life < r->lifetimes + register_count; life++)
+        if (life->last > life->first) keep_register(r, life);
     EACH (Point, point, r->points) {
-        for (const Lifetime *life = r->lifetimes; life < r->lifetimes + register_count; life++)
-            if (life->reg && life->first < point->position && life->last > point->position)
-                PUSH(l->unit, *(life->is_grid_wide ? &point->grid_registers : &point->thread_registers),
-                     register_value(life->reg));
         most_grid = larger(most_grid, point->grid_registers.count);
         most_thread = larger(most_thread, point->thread_registers.count);
     }
@@ -172,6 +216,7 @@ void add_resume_points(Lowering *l, Block *body) {
 
     WHEN (GT(l->launch->step, 0)) {
         if (l->faults.are_possible) exit_if(b, any_in_block(b, is_fault_reported(l)));
+        EACH (Stmt *, preset, r.presets) SET((*preset)->results.at[0], (*preset)->operands.at[0]);
         Value number = read_memory(b, workspace_place(l, r.grid_room), U32);
         for (uint32_t i = 0; i < r.points.count; i++)
             WHEN (i + 1 < r.points.count ? EQ(number, i) : boolean(true))
