@@ -99,7 +99,7 @@ static void compile(Unit *unit, void *context) {
     unit_set_source(unit, options->path ? options->path : "<source>", job->source, job->length);
     Names *names = NEW(unit, Names);
     Declarations declarations = parse_source(unit, names);
-    if (unit_has_errors(unit)) return;
+    if (unit_has_errors(unit) && !declarations.count) return;
     job->output = options->emit == RDSLC_EMIT_AST ? emit_ast(unit, declarations)
                                                   : translate(unit, names, declarations, options);
 }

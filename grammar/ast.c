@@ -52,7 +52,7 @@ static void stand_above(Parser *p, Span span, uint16_t *depth, uint16_t child_de
 }
 
 static bool refuse(Parser *p, Span span, const char *message) {
-    p->has_failed = true;
+    note_failure(p, span.begin);
     if (!p->is_quiet) unit_error(p->unit, span, "%s", message);
     return !p->is_quiet;
 }
@@ -151,4 +151,11 @@ Declaration *ast_declaration(Parser *p, Declaration declaration) {
     Declaration *kept = NEW(p->unit, Declaration);
     *kept = declaration;
     return kept;
+}
+
+void add_declaration(Parser *p, Declaration *declaration) {
+    declaration->is_broken = p->is_broken;
+    declaration->sound_end = p->sound_end;
+    p->is_broken = false;
+    PUSH(p->unit, p->declarations, declaration);
 }

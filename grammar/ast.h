@@ -173,10 +173,12 @@ typedef struct Declaration {
     bool is_commutative;
     Config config;
     Statements body;
+    bool is_broken;     /* by a syntax error in its body */
+    uint32_t sound_end; /* if so, where the line of the first one begins */
 } Declaration;
 typedef LIST(Declaration *) Declarations;
 
-/* Parses the unit's source. After an error the tree is incomplete. */
+/* Parses the unit's source. After an error outside the bodies it gives nothing, as any name may be lost. */
 Declarations parse_source(Unit *unit, Names *names);
 /* Parses text that has no place in the source: every node has the empty span. */
 Declarations parse_library(Unit *unit, Names *names, const char *text);

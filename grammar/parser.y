@@ -87,7 +87,7 @@ start
 
 declarations
     : %empty
-    | declarations declaration  { PUSH(p->unit, p->declarations, $declaration); }
+    | declarations declaration  { add_declaration(p, $declaration); }
     | declarations ';'
     | declarations error RESUME { yyerrok; }
     ;

@@ -28,6 +28,9 @@ typedef struct Parser {
     LIST(Token) tokens; /* the first picks what is parsed, and the last is the end of the text */
     uint32_t scanned_bytes, next_token, open_blocks;
     bool is_quiet, has_failed, is_resuming;
+    bool has_lost_names; /* an error stood outside the bodies, or ran past the end of one */
+    bool is_broken;      /* these two are for the Declaration that is being parsed */
+    uint32_t sound_end;
 
     Declarations declarations;
     const Expr *expression;
@@ -54,6 +57,8 @@ typedef struct Expected {
 } Expected;
 bool is_expected(const Expected *expected, const char *name);
 
+/* Notes what an error at this byte leaves unfit to check. */
+void note_failure(Parser *p, uint32_t byte);
 /* Words the error at the latest token, and moves to where parsing can go on. */
 void report_syntax_error(Parser *p, const Expected *expected);
 /* A hint if the tokens around the unexpected one show a habit from another language; otherwise NULL. */
@@ -76,6 +81,7 @@ TypeExpr *ast_array_type(Parser *p, Span span, Exprs dimensions, TypeExpr *eleme
 Statement *ast_statement(Parser *p, Statement statement);
 Statement *ast_local(Parser *p, Span span, StatementKind kind, Word word, TypeExpr *type, Expr *value);
 Declaration *ast_declaration(Parser *p, Declaration declaration);
+void add_declaration(Parser *p, Declaration *declaration);
 Span span_between(Span first, Span last);
 
 #endif

@@ -148,11 +148,22 @@ static uint32_t report_and_skip(Parser *p, uint32_t at, const Expected *expected
     return p->open_blocks ? skip_statement(p, at) : skip_declaration(p, at + 1);
 }
 
-void report_syntax_error(Parser *p, const Expected *expected) {
+void note_failure(Parser *p, uint32_t byte) {
     p->has_failed = true;
+    p->has_lost_names |= !p->open_blocks;
+    if (p->is_broken || p->place) return;
+    while (byte && p->text[byte - 1] != '\n' && p->text[byte - 1] != '\r') byte--;
+    p->is_broken = true;
+    p->sound_end = byte;
+}
+
+void report_syntax_error(Parser *p, const Expected *expected) {
+    note_failure(p, p->tokens.at[p->next_token - 1].span.begin);
     if (p->is_quiet) return;
     p->next_token = report_and_skip(p, p->next_token - 1, expected);
     /* With a block left open, all that follows would be misread, so the parser is given the end instead. */
     p->is_resuming = !p->open_blocks || !starts_a_definition(p, p->next_token);
-    if (!p->is_resuming) p->next_token = p->tokens.count;
+    if (p->is_resuming) return;
+    p->next_token = p->tokens.count;
+    p->has_lost_names = true;
 }

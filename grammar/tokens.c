@@ -96,7 +96,8 @@ Declarations parse_source(Unit *unit, Names *names) {
         unit_hint(unit, "if it was saved as UTF-16, save it as UTF-8");
         return (Declarations){0};
     }
-    return parse((Parser){.unit = unit, .names = names, .text = source.bytes}, TOKEN_START_FILE).declarations;
+    Parser p = parse((Parser){.unit = unit, .names = names, .text = source.bytes}, TOKEN_START_FILE);
+    return p.has_lost_names ? (Declarations){0} : p.declarations;
 }
 
 Declarations parse_library(Unit *unit, Names *names, const char *text) {

@@ -154,6 +154,17 @@ static void bind_sizes(Checker *c, Call *call) {
 
 /* ---- Calls ---- */
 
+/* A short chain is inlined at once, so that what it folds to is known while the caller is checked. */
+static Values build_or_postpone(Checker *c, const Instance *instance, const Call *call, Storages arrays) {
+    enum { SHORT_CHAIN = 8 };
+    Frame *frame = c->frame;
+    require_depth(c, instance->call_height, call->expr->span);
+    if (frame->call_height <= instance->call_height) frame->call_height = instance->call_height + 1;
+    bool is_postponed = frame->may_postpone_calls && instance->call_height >= SHORT_CHAIN;
+    return (is_postponed ? postpone_call : build_call)(at(c, call->expr->span), instance->function,
+                                                       call->values, arrays);
+}
+
 static Operand inline_call(Checker *c, Call *call) {
     uint32_t count = call->expr->operands.count;
     uint8_t *element_ranks = NEW_ARRAY(c->unit, uint8_t, count);
@@ -172,7 +183,7 @@ static Operand inline_call(Checker *c, Call *call) {
     if (call->values.count > count_without_indices)
         instance = instantiate(c, call->symbol, element_ranks, instance->is_fast, call->expr->span);
     if (!instance) return INVALID;
-    Values results = build_call(at(c, call->expr->span), instance->function, call->values, arrays);
+    Values results = build_or_postpone(c, instance, call, arrays);
     return instance->result ? typed(instance->result, results.at, call->expr->span)
                             : (Operand){.kind = OPERAND_NOTHING};
 }

@@ -103,6 +103,7 @@ typedef struct Instance {
     const Type *result;
     const Function *function;
     const Reducer *reducer;
+    uint32_t call_height; /* the longest chain of calls in its body */
     bool is_valid;
     struct Instance *next;
 } Instance;
@@ -150,10 +151,11 @@ typedef struct Loop {
 /* The declaration that is being checked. */
 typedef struct Frame {
     Symbol *symbol;
-    uint32_t serial, scope;
+    uint32_t serial, scope, call_height;
     Builder builder;
     Local *first_outside;
     Kernel *kernel;
+    bool may_postpone_calls; /* it builds the body of a fn, which is only ever copied */
     Loop *loop;
     Region body;
     const Statement *last_statement;
@@ -189,6 +191,8 @@ void close_scope(Checker *c, Local *mark);
 /* Each level of recursion is counted, so that no chain of declarations can overflow the stack. */
 void descend(Checker *c, Span span);
 void ascend(Checker *c);
+/* Refuses what would go too deep if it nested this many levels more. */
+void require_depth(Checker *c, uint32_t levels, Span span);
 /* The frame's builder, set to give its statements this span. */
 Builder *at(Checker *c, Span span);
 /* Sends statements to another block, and gives the one that they went to before. */
@@ -200,6 +204,8 @@ void declare_local(Checker *c, Word word, Place place);
 const Local *find_local(Checker *c, Name *name);
 Symbol *find_symbol(Checker *c, Name *name);
 Symbol *add_symbol(Checker *c, const Declaration *declaration, bool is_in_prelude);
+/* Adds the word, unless its name is among them already. */
+bool add_new_word(Checker *c, Words *words, Word word);
 /* The text of the source, if it is short enough to quote in a hint; otherwise `fallback`. */
 const char *quote(Checker *c, Span span, const char *fallback);
 

@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+enum { SEARCH_STEPS = 8 };
+
 static Operand add_parameter(Checker *c, Function *function, const Type *type, Word word) {
     if (!type) return INVALID;
     Value *leaves = new_leaves(c, type);
@@ -104,9 +106,10 @@ static void check_function(Checker *c, Symbol *symbol, Instance *instance) {
     function->name = declaration->word.name->text;
     Frame frame;
     enter_frame(c, &frame, symbol, &function->body, instance->is_fast);
+    frame.may_postpone_calls = declaration->kind == DECLARATION_FN;
     instance->is_valid = declare_parameters(c, declaration->members, instance, function);
     if (declaration->type) frame.result = resolve_value_type(c, declaration->type, "a result");
-    if (check_body(c, declaration->body) && frame.result) {
+    if (check_body(c, declaration->body) && frame.result && !declaration->is_broken) {
         ERROR(c, declaration->word.span, "'%s' can reach its end without a 'return'", function->name);
         HINT(c, "every path needs 'return value;'");
     }
@@ -115,9 +118,10 @@ static void check_function(Checker *c, Symbol *symbol, Instance *instance) {
     if (frame.result && !frame.results.count)
         add_leaves(c, &frame.results, zero_of(c, frame.result, (Span){0}));
     function->results = frame.results;
-    instance->is_valid &= frame.result || !declaration->type;
+    instance->is_valid &= (frame.result || !declaration->type) && !declaration->is_broken;
     instance->result = frame.result;
     instance->function = function;
+    instance->call_height = frame.call_height;
 }
 
 static bool takes_two(const Symbol *symbol, const Instance *instance, const Type *type) {
@@ -169,10 +173,12 @@ static bool has_ranks(const Instance *instance, const uint8_t *element_ranks, ui
 
 const Instance *instantiate(Checker *c, Symbol *symbol, const uint8_t *element_ranks, bool is_fast,
                             Span use) {
-    for (const Instance *instance = symbol->instances; instance; instance = instance->next)
+    for (const Instance *instance = symbol->instances; instance; instance = instance->next) {
+        spend(c->program, SEARCH_STEPS, use);
         if (instance->is_fast == is_fast &&
             has_ranks(instance, element_ranks, symbol->declaration.members.count))
             return instance;
+    }
     if (!begin_symbol(c, symbol, use)) return NULL;
     uint32_t error_count = unit_errors(c->unit).count;
     Instance *instance = NEW(c->unit, Instance);

@@ -21,24 +21,19 @@ static const char *spell_value(Checker *c, const rdslc_setting *setting, const E
     return unit_format(c->unit, "%lld", (long long)integer_of(value));
 }
 
-static bool is_first_mention(Checker *c, Config config, uint32_t index) {
-    Word key = config.at[index].key;
-    for (uint32_t i = 0; i < index; i++) {
-        if (config.at[i].key.name != key.name) continue;
-        ERROR(c, key.span, "%s is set twice", key.name->text);
-        return false;
-    }
-    return true;
-}
-
 /* Gives the expression of `threads`, which must wait for the sizes. */
 static const Expr *check_config(Checker *c, Kernel *kernel, Config config) {
     const Expr *threads = NULL;
     Choices choices = {0};
+    Words keys = {0};
     for (uint32_t i = 0; i < config.count; i++) {
         ConfigEntry entry = config.at[i];
         const rdslc_setting *setting = require_setting(c->unit, entry.key.name->text, entry.key.span);
-        if (!setting || !is_first_mention(c, config, i)) continue;
+        if (!setting) continue;
+        if (!add_new_word(c, &keys, entry.key)) {
+            ERROR(c, entry.key.span, "%s is set twice", setting->key);
+            continue;
+        }
         if (setting->stage == RDSLC_STAGE_SOURCE) {
             threads = entry.value;
             continue;
@@ -121,6 +116,20 @@ static void check_parameters(Checker *c, Kernel *kernel, Members members) {
             measure_parameter(c, kernel->parameters.at[i].storage, members.at[i].type->dimensions);
 }
 
+/* Passes walk a statement again for each branch around it, and several times for each loop. They also walk a
+ * parallel loop, of `nest_size` statements, for each one inside it. */
+static uint64_t steps_for_nesting(Block block, uint64_t each, uint64_t nest_size) {
+    enum { BRANCH_STEPS = 16, LOOP_STEPS = 64 };
+    uint64_t steps = 0;
+    EACH_STMT (stmt, block) {
+        steps += each + (is_parallel_loop(stmt) ? LOOP_STEPS * nest_size : 0);
+        uint64_t inner = each + (stmt->op == OP_IF ? BRANCH_STEPS : LOOP_STEPS);
+        uint64_t size = !nest_size && is_parallel_loop(stmt) ? count_stmts(stmt->body) : nest_size;
+        steps += steps_for_nesting(stmt->body, inner, size) + steps_for_nesting(stmt->otherwise, inner, size);
+    }
+    return steps;
+}
+
 void check_kernel(Checker *c, Symbol *symbol) {
     const Declaration *declaration = &symbol->declaration;
     Program *program = c->program;
@@ -137,7 +146,9 @@ void check_kernel(Checker *c, Symbol *symbol) {
     if (threads) kernel->threads = check_size(c, threads);
     check_body(c, declaration->body);
     leave_frame(c);
+    if (declaration->is_broken) return; /* the rules below need the whole body */
 
+    spend(program, steps_for_nesting(kernel->body, 0, 0), kernel->span);
     kernel->is_thread_level = find_thread_level(kernel->body);
     check_storage_sizes(c->unit, kernel->body, kernel->settings.block_size);
     check_parallel_loops(program, kernel, c->has_lost_call);

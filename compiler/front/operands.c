@@ -184,7 +184,6 @@ bool require_domain(Checker *c, Operand operand, Domain domain, Span span, const
 }
 
 Value as_index(Checker *c, Operand operand, const char *what) {
-
     if (operand.kind && !is_integer(scalar_of(operand))) {
         ERROR(c, operand.span, "%s must be an integer, but this is %s", what, describe_operand(operand));
         hint_at_conversion(c, operand, I64);

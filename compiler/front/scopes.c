@@ -33,11 +33,16 @@ void close_scope(Checker *c, Local *mark) {
     c->frame->scope--;
 }
 
-void descend(Checker *c, Span span) {
-    if (++c->depth > MAX_CHECKER_DEPTH)
+void require_depth(Checker *c, uint32_t levels, Span span) {
+    if (c->depth + levels > MAX_CHECKER_DEPTH)
         unit_fail(c->unit, span,
                   "with the declarations that it uses, this nests deeper than the limit of %d levels",
                   MAX_CHECKER_DEPTH);
+}
+
+void descend(Checker *c, Span span) {
+    require_depth(c, 1, span);
+    c->depth++;
 }
 
 void ascend(Checker *c) {
@@ -104,6 +109,13 @@ Symbol *add_symbol(Checker *c, const Declaration *declaration, bool is_in_prelud
         unit_fail(c->unit, declaration->word.span, "'%s' passes the limit of %d parameters or fields",
                   declaration->word.name->text, MAX_MEMBERS);
     return symbol;
+}
+
+bool add_new_word(Checker *c, Words *words, Word word) {
+    for (uint32_t i = 0; i < words->count; i++)
+        if (words->at[i].name == word.name) return false;
+    PUSH(c->unit, *words, word);
+    return true;
 }
 
 const char *quote(Checker *c, Span span, const char *fallback) {

@@ -66,25 +66,18 @@ const Type *resolve_value_type(Checker *c, const TypeExpr *type, const char *wha
     return loaded_type(resolve_plain_type(c, type, what));
 }
 
-static bool is_new_field(Checker *c, Members members, uint32_t index) {
-    Word word = members.at[index].word;
-    for (uint32_t i = 0; i < index; i++) {
-        if (members.at[i].word.name != word.name) continue;
-        ERROR(c, word.span, "there is already a field '%s'", word.name->text);
-        return false;
-    }
-    return true;
-}
-
 static const Type *check_struct(Checker *c, const Declaration *declaration) {
     Members members = declaration->members;
     Field *fields = NEW_ARRAY(c->unit, Field, members.count);
+    Words names = {0};
     uint32_t leaf_count = 0;
     bool is_valid = true;
     for (uint32_t i = 0; i < members.count; i++) {
         const Type *type = resolve_plain_type(c, members.at[i].type, "a field");
         fields[i] = (Field){.name = members.at[i].word.name->text, .type = type};
-        is_valid &= is_new_field(c, members, i) && type;
+        bool is_new = add_new_word(c, &names, members.at[i].word);
+        if (!is_new) ERROR(c, members.at[i].word.span, "there is already a field '%s'", fields[i].name);
+        is_valid &= is_new && type;
         leaf_count += type ? type->leaf_count : 0;
     }
     if (leaf_count > MAX_LEAVES || ++c->height > MAX_STRUCT_NESTING)

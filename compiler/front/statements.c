@@ -177,12 +177,18 @@ static bool check_statement(Checker *c, const Statement *statement) {
     return true;
 }
 
+/* A statement that was lost to a syntax error may have declared any name that those after it use. */
+static bool is_before_syntax_errors(const Checker *c, const Statement *statement) {
+    const Declaration *declaration = &c->frame->symbol->declaration;
+    return !declaration->is_broken || statement->span.end <= declaration->sound_end;
+}
+
 /* What cannot be reached is checked, and then dropped. */
 bool check_statements(Checker *c, Statements statements) {
     Local *mark = open_scope(c);
     Block unreachable = {0}, *block = c->frame->builder.block;
     bool goes_on = true;
-    for (uint32_t i = 0; i < statements.count; i++) {
+    for (uint32_t i = 0; i < statements.count && is_before_syntax_errors(c, statements.at[i]); i++) {
         if (!goes_on) divert(c, &unreachable);
         descend(c, statements.at[i]->span);
         goes_on &= check_statement(c, statements.at[i]);

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { SLOTS_PER_WORD = 32, MAX_WORK = 100000000, WORK_PER_STMT = 16 };
+enum { SLOTS_PER_WORD = 32, WORD_STEPS = 2, STMT_STEPS = 16 };
 
 /* Two bits for each slot, 0, 1 or 3, so that `|` joins. Where control cannot reach, all are 0. */
 typedef uint64_t *State;
@@ -32,7 +32,6 @@ typedef struct Flow {
     Target **targets;
     State state;
     LIST(State) spare;
-    uint64_t work;
     bool has_changed, is_final;
 } Flow;
 
@@ -67,13 +66,6 @@ static void set(Flow *f, uint32_t slot, Uniformity level) {
     *word = (*word & ~((uint64_t)3 << shift)) | bits << shift;
 }
 
-static void spend(Flow *f, uint32_t work) {
-    f->work += work;
-    if (f->work > MAX_WORK)
-        unit_fail(f->program->unit, f->kernel->span,
-                  "'%s' is too large: working out what its threads share passes the limit", f->kernel->name);
-}
-
 /* Gives whether `into` grew. */
 static bool merge(Flow *f, State into, const uint64_t *from) {
     uint64_t added = 0;
@@ -81,7 +73,7 @@ static bool merge(Flow *f, State into, const uint64_t *from) {
         added |= from[i] & ~into[i];
         into[i] |= from[i];
     }
-    spend(f, f->word_count);
+    spend(f->program, (uint64_t)WORD_STEPS * f->word_count, f->kernel->span);
     return added != 0;
 }
 
@@ -245,7 +237,7 @@ static Escapes follow_target(Flow *f, const Stmt *stmt, Control control) {
 }
 
 static Escapes follow_stmt(Flow *f, Stmt *stmt, Control control) {
-    spend(f, WORK_PER_STMT);
+    spend(f->program, STMT_STEPS, f->kernel->span);
     stmt->control = control.level;
     if (stmt->op == OP_IF) return follow_if(f, stmt, control);
     if (stmt->op == OP_BREAK) return follow_break(f, stmt, control);
@@ -261,7 +253,7 @@ static Escapes follow_stmt(Flow *f, Stmt *stmt, Control control) {
     if (is_parallel_loop(stmt)) {
         define(f, stmt, VARYING);
         walk(stmt->body, follow_inside_forall, f);
-        if (!f->is_final) spend(f, WORK_PER_STMT * count_stmts(stmt->body));
+        if (!f->is_final) spend(f->program, (uint64_t)STMT_STEPS * count_stmts(stmt->body), f->kernel->span);
     } else {
         follow_effect(f, stmt, control.level);
     }

@@ -181,6 +181,7 @@ static Value build_number(Checker *c, const Untyped *number, Scalar type, Span s
 
 static Value build_node(Checker *c, const Untyped *node, Scalar type, Span span) {
     bool takes_bits = node->intrinsic && node->intrinsic->form == FORM_FROM_BITS;
+    spend(c->program, FOLDED_STEPS, span);
     Value operands[3] = {0};
     uint32_t count = 0;
     for (; count < COUNT_OF(operands) && node->operands[count]; count++) {

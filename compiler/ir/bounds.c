@@ -14,6 +14,7 @@ typedef struct Checked {
     Affine index;
     Value length;
 } Checked;
+typedef LIST(Checked) Checks;
 
 static bool is_unchecked(const Stmt *stmt) {
     return is_access(stmt) && !stmt->is_linear;
@@ -59,9 +60,19 @@ static void check_before_loop(Builder *b, Stmt *loop, const Stmt *access, uint32
     loop->operands.at[1] = SELECT(holds, end, begin);
 }
 
+/* Only the latest are searched, since a check that is made twice does no harm. */
+static bool is_checked_already(Checks checks, const Checked *wanted) {
+    enum { MAX_SEARCHED = 64 };
+    for (uint32_t i = checks.count - smaller(checks.count, MAX_SEARCHED); i < checks.count; i++)
+        if (same_value(checks.at[i].length, wanted->length) &&
+            is_equal_affine(&checks.at[i].index, &wanted->index))
+            return true;
+    return false;
+}
+
 static void hoist_checks(const Bounds *bounds, Builder *b, Stmt *loop, bool is_shared_by_threads) {
     Unit *unit = bounds->program->unit;
-    LIST(Checked) checked = {0};
+    Checks checked = {0};
     mark_changes(loop);
     Stmts certain = certain_stmts(unit, loop);
     EACH (Stmt *, access, certain) {
@@ -74,11 +85,7 @@ static void hoist_checks(const Bounds *bounds, Builder *b, Stmt *loop, bool is_s
                 (is_shared_by_threads && !has_planned_offset(&wanted.index)))
                 continue;
             mark_safe(*access, d);
-            bool is_known = false;
-            EACH (Checked, known, checked)
-                is_known = is_known || (same_value(known->length, wanted.length) &&
-                                        is_equal_affine(&known->index, &wanted.index));
-            if (is_known) continue;
+            if (is_checked_already(checked, &wanted)) continue;
             check_before_loop(b, loop, *access, d, &wanted.index);
             PUSH(unit, checked, wanted);
         }

@@ -17,21 +17,13 @@ Builder new_builder(Program *program, Block *block) {
     return (Builder){.program = program, .block = block};
 }
 
-void count_operation(const Builder *b) {
-    if (++b->program->operation_count > MAX_OPERATIONS)
-        unit_fail(
-            b->program->unit, b->span,
-            "the file is too large: together, its kernels and functions pass the limit of %d operations",
-            MAX_OPERATIONS);
-}
-
 Stmt *build_stmt(Builder *b, Op op) {
     Program *program = b->program;
     if (program->statement_count >= MAX_STATEMENTS)
         unit_fail(program->unit, b->span,
                   "the kernel is too large: with its functions inlined it passes the limit of %d operations",
                   MAX_STATEMENTS);
-    count_operation(b);
+    spend(program, OPERATION_STEPS, b->span);
     Stmt *stmt = NEW(program->unit, Stmt);
     stmt->op = op;
     stmt->id = program->statement_count++;

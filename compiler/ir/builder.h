@@ -5,9 +5,8 @@
 
 #include "compiler/ir/ir.h"
 
-/* The statements of one kernel or function bound its memory. The operations of a file, which include those
- * that fold away when they are copied, bound the time until any refusal. */
-enum { MAX_STATEMENTS = 400000, MAX_OPERATIONS = 2500000 };
+/* Past this many statements in a kernel or a function, `build_stmt` refuses it as too large. */
+enum { MAX_STATEMENTS = 400000 };
 
 typedef struct Builder {
     Program *program;
@@ -19,7 +18,6 @@ typedef struct Builder {
 
 Builder new_builder(Program *program, Block *block);
 
-void count_operation(const Builder *b);
 /* Appends a bare statement, for the caller to fill in. */
 Stmt *build_stmt(Builder *b, Op op);
 void add_operand(Builder *b, Stmt *stmt, Value value);
@@ -78,5 +76,8 @@ void build_check(Builder *b, Value condition, const char *message, Value first, 
 /* Copies the function's body in, with `arrays` for its placeholders and new storage for what it declares.
  * Statements without a span of their own, as the prelude's are, take the builder's. */
 Values build_call(Builder *b, const Function *function, Values arguments, Storages arrays);
+/* Only for the body of another function: a SCOPE with a `function`, which becomes the call when it is copied.
+ * So a long chain of functions is inlined once, and not once for each of its links. */
+Values postpone_call(Builder *b, const Function *function, Values arguments, Storages arrays);
 
 #endif

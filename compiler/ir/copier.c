@@ -122,16 +122,28 @@ static void copy_effect(Copier *copier, const Stmt *stmt) {
     end_block(b);
 }
 
+static void copy_postponed_call(Copier *copier, const Stmt *call) {
+    Builder *b = copier->b;
+    Storages arrays = {0};
+    for (uint32_t i = 0; i < call->arrays->count; i++)
+        PUSH(b->program->unit, arrays, copied_storage(copier, call->arrays->at[i]));
+    Values results = build_call(b, call->function, copied_values(copier, call->operands), arrays);
+    for (uint32_t i = 0; i < results.count; i++)
+        bind_value(copier, call->results.at[i], build_snapshot(b, results.at[i]));
+}
+
 void copy_stmt(Copier *copier, const Stmt *stmt) {
     Builder *b = copier->b;
     Span span = b->span;
     bool is_fast = b->is_fast, is_pure = op_info[stmt->op].class == CLASS_PURE;
-    uint32_t operation_count = b->program->operation_count;
+    uint64_t steps = b->program->steps;
     if (stmt->span.end) b->span = stmt->span;
     b->is_fast = is_pure && stmt->is_fast;
-    if (!copier->rewrite || !copier->rewrite(copier->context, stmt))
+    if (stmt->op == OP_SCOPE && stmt->function)
+        copy_postponed_call(copier, stmt);
+    else if (!copier->rewrite || !copier->rewrite(copier->context, stmt))
         (is_pure ? copy_pure : copy_effect)(copier, stmt);
-    if (b->program->operation_count == operation_count) count_operation(b);
+    if (b->program->steps == steps) spend(b->program, FOLDED_STEPS, b->span);
     b->span = span;
     b->is_fast = is_fast;
 }
@@ -148,4 +160,14 @@ Values build_call(Builder *b, const Function *function, Values arguments, Storag
         bind(&copier, &function->placeholders.at[i]->binding)->storage = arrays.at[i];
     copy_block(&copier, function->body);
     return copied_values(&copier, function->results);
+}
+
+Values postpone_call(Builder *b, const Function *function, Values arguments, Storages arrays) {
+    Stmt *call = build_stmt(b, OP_SCOPE);
+    call->function = function;
+    call->arrays = NEW(b->program->unit, Storages);
+    *call->arrays = arrays;
+    add_operands(b, call, arguments);
+    for (uint32_t i = 0; i < function->results.count; i++) add_result(b, call, function->results.at[i].type);
+    return call->results;
 }

@@ -2,15 +2,11 @@
 #include "compiler/ir/notation.h"
 #include "compiler/ir/passes.h"
 
-static bool changes_storage(const Stmt *stmt, const void *storage) {
-    return stmt->storage == storage && stmt->op != OP_LOAD;
-}
-
 static bool can_hoist(const Stmt *stmt, const Stmt *loop) {
     /* Inner loops rely on this one: their lanes see an outer iteration's accumulators only as plain values.
      */
     if (stmt->op == OP_LOAD && stmt->storage->reducer && stmt->storage->rank == 0)
-        return is_parallel_loop(loop) && !any_stmt(loop->body, changes_storage, stmt->storage);
+        return is_parallel_loop(loop) && stmt->storage->changes_in != loop;
     if (op_info[stmt->op].class != CLASS_PURE || is_variable(stmt->results.at[0])) return false;
     EACH (Value, operand, stmt->operands)
         if (!is_invariant(*operand, loop)) return false;

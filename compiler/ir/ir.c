@@ -8,6 +8,13 @@ const OpInfo op_info[] = {
 #undef OP
 };
 
+void spend(Program *program, uint64_t steps, Span span) {
+    program->steps += steps;
+    if (program->steps > (uint64_t)MAX_OPERATIONS * OPERATION_STEPS)
+        unit_fail(program->unit, span,
+                  "the file is too large: compiling it passes the limit of %d operations", MAX_OPERATIONS);
+}
+
 Numbering swap_numbering(Program *program, Numbering next) {
     Numbering left = {program->register_count, program->storage_count, program->statement_count,
                       program->plan};
@@ -130,10 +137,16 @@ bool has_storage(Storages storages, const Storage *storage) {
     return false;
 }
 
+static void set_listed(Storages storages, bool is_listed) {
+    for (uint32_t i = 0; i < storages.count; i++) storages.at[i]->is_listed = is_listed;
+}
+
 static void add_storages(Unit *unit, Block block, bool (*test)(const Stmt *stmt), Storages *found) {
     EACH_STMT (stmt, block) {
-        if (stmt->storage && test(stmt) && !has_storage(*found, stmt->storage))
+        if (stmt->storage && !stmt->storage->is_listed && test(stmt)) {
+            stmt->storage->is_listed = true;
             PUSH(unit, *found, stmt->storage);
+        }
         add_storages(unit, stmt->body, test, found);
         add_storages(unit, stmt->otherwise, test, found);
     }
@@ -142,12 +155,15 @@ static void add_storages(Unit *unit, Block block, bool (*test)(const Stmt *stmt)
 Storages storages_where(Unit *unit, Block block, bool (*test)(const Stmt *stmt)) {
     Storages found = {0};
     add_storages(unit, block, test, &found);
+    set_listed(found, false);
     return found;
 }
 
 Storages storages_without(Unit *unit, Storages storages, Storages unwanted) {
     Storages rest = {0};
+    set_listed(unwanted, true);
     for (uint32_t i = 0; i < storages.count; i++)
-        if (!has_storage(unwanted, storages.at[i])) PUSH(unit, rest, storages.at[i]);
+        if (!storages.at[i]->is_listed) PUSH(unit, rest, storages.at[i]);
+    set_listed(unwanted, false);
     return rest;
 }

@@ -105,7 +105,9 @@ struct Storage {
     Value dimensions[MAX_RANK]; /* i64; once inlined into a kernel, constant or planned */
     bool is_dynamic;            /* `shared s: []T`, whose length is `dynamic_length` */
     bool is_thread_own;         /* a `var` accumulator declared under control that is not uniform */
+    bool is_listed;             /* false, but while ir.c makes a list without repeats */
     Storage *count;             /* the output that says how many of these items are results */
+    const Stmt *changes_in;     /* see loops.h */
     struct Binding *binding;
 
     /* The lowering's own. */
@@ -156,7 +158,10 @@ struct Stmt {
     bool is_lockstep; /* a LOOP or FOR, outside any forall, that a block's threads all go round together */
     bool is_tally;    /* counts executions for --check, which must not change how a loop is grouped */
     bool is_rolled;   /* a LOOP that the assembler should not unroll */
-    struct Settlement *settlement; /* what a barrier folds */
+    union {
+        struct Settlement *settlement; /* what a barrier folds */
+        Storages *arrays;              /* of a postponed call; see builder.h */
+    };
     Values iteration; /* under --check: for each forall around an access, its execution and its index */
     Access access;
 
@@ -207,13 +212,19 @@ typedef struct Program {
     LIST(Kernel *) kernels;
     uint32_t arch;   /* 90 for sm_90 */
     bool is_checked; /* compiled for --check */
-    uint32_t operation_count, copier_count;
+    uint64_t steps;  /* see `spend` */
+    uint32_t copier_count;
     struct Binding *bindings; /* see copier.h */
 
     /* The Numbering of the kernel or function that is being built. */
     uint32_t register_count, storage_count, statement_count;
     struct PlanTable *plan; /* makes equal planned expressions one register; NULL in a function */
 } Program;
+
+/* A file may cost so much work and no more, which bounds the time until any refusal. A step is about one
+ * comparison; what builds statements, or may take more than linear time, pays as it goes. */
+enum { MAX_OPERATIONS = 2500000, OPERATION_STEPS = 256, FOLDED_STEPS = OPERATION_STEPS / 4 };
+void spend(Program *program, uint64_t steps, Span span);
 
 /* Turns to building another kernel or function, and gives the numbering of the one that is left. */
 Numbering swap_numbering(Program *program, Numbering next);
@@ -258,8 +269,18 @@ Storage *new_storage(Program *program, StorageKind kind, const char *name, const
 
 /* ---- Statements ---- */
 
+/* Statements lie in the arena much in their order, and a large kernel's do not fit the cache, so this also
+ * asks for the memory that a walk will come to. */
+static inline Stmt *next_stmt(const Stmt *stmt) {
+    enum { AHEAD_BYTES = 4096, LINE_BYTES = 64, LINES_PER_STMT = 5 };
+#pragma GCC unroll 8
+    for (uintptr_t i = 0; i < LINES_PER_STMT; i++)
+        __builtin_prefetch((const void *)((uintptr_t)stmt + AHEAD_BYTES + i * LINE_BYTES));
+    return stmt->next;
+}
+
 // NOLINTNEXTLINE(bugprone-macro-parentheses): `stmt` is declared here
-#define EACH_STMT(stmt, block) for (Stmt *stmt = (block).first; stmt; stmt = stmt->next)
+#define EACH_STMT(stmt, block) for (Stmt *stmt = (block).first; stmt; stmt = next_stmt(stmt))
 
 static inline void block_append(Block *block, Stmt *stmt) {
     stmt->next = NULL;
@@ -274,7 +295,8 @@ static inline Stmt *block_take(Block *block) {
     return first;
 }
 #define EACH_TAKEN(stmt, block)                                                                              \
-    for (Stmt *stmt = block_take(block), *following; stmt && (following = stmt->next, true); stmt = following)
+    for (Stmt *stmt = block_take(block), *following; stmt && (following = next_stmt(stmt), true);            \
+         stmt = following)
 
 /* Few statements have any, so a pass that asks first saves most of its calls. */
 static inline bool has_children(const Stmt *stmt) {

@@ -4,13 +4,14 @@
 
 enum { MAX_TERMS = 16 };
 
-static void mark_results(Stmt *stmt, void *loop) {
+static void mark_changed(Stmt *stmt, void *loop) {
     EACH (Value, result, stmt->results) result->reg->changes_in = loop;
+    if (stmt->storage && stmt->op != OP_LOAD) stmt->storage->changes_in = loop;
 }
 
 void mark_changes(const Stmt *loop) {
-    mark_results((Stmt *)loop, (void *)loop);
-    walk(loop->body, mark_results, (void *)loop);
+    mark_changed((Stmt *)loop, (void *)loop);
+    walk(loop->body, mark_changed, (void *)loop);
 }
 
 bool is_invariant(Value value, const Stmt *loop) {

@@ -4,7 +4,8 @@
 
 #include "compiler/ir/builder.h"
 
-/* Marks the registers that the loop sets. `is_invariant` and `affine_in` answer for the loop marked last. */
+/* Marks the registers and storage that the loop changes. `is_invariant` and `affine_in` answer for the loop
+ * marked last. */
 void mark_changes(const Stmt *loop);
 bool is_invariant(Value value, const Stmt *loop);
 

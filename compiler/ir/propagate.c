@@ -4,15 +4,34 @@
 #include "compiler/ir/notation.h"
 #include "compiler/ir/passes.h"
 
+typedef struct Stretch {
+    uint32_t begin, end;
+} Stretch;
+
 typedef struct Knowledge {
     Unit *unit;
-    Value *of_register; /* a value that may stand in for it here */
-    Values learnt;      /* the variables that are known, latest last */
+    Value *of_register;      /* a value that may stand in for it here */
+    Values learnt;           /* the variables that are known, latest last */
+    LIST(uint32_t) assigned; /* the variable of each assignment, in the order of the text */
+    Stretch *assigned_in;    /* by LOOP: its part of that list */
 } Knowledge;
 
-static void forget_variable(Stmt *stmt, void *context) {
-    if (stmt->op == OP_MOVE && is_variable(stmt->results.at[0]))
-        ((Knowledge *)context)->of_register[stmt->results.at[0].reg->id] = (Value){0};
+static void list_assignments(Block block, Knowledge *known) {
+    EACH_STMT (stmt, block) {
+        if (stmt->op == OP_MOVE && is_variable(stmt->results.at[0]))
+            PUSH(known->unit, known->assigned, stmt->results.at[0].reg->id);
+        if (!has_children(stmt)) continue;
+        uint32_t begin = known->assigned.count;
+        list_assignments(stmt->body, known);
+        known->assigned_in[stmt->id] = (Stretch){begin, known->assigned.count};
+        list_assignments(stmt->otherwise, known);
+    }
+}
+
+static void forget_assigned(const Stmt *loop, const Knowledge *known) {
+    Stretch stretch = known->assigned_in[loop->id];
+    for (uint32_t i = stretch.begin; i < stretch.end; i++)
+        known->of_register[known->assigned.at[i]] = (Value){0};
 }
 
 static void fold_stmt(Stmt *stmt, Knowledge *known) {
@@ -50,7 +69,7 @@ static void propagate_block(Block *block, Knowledge *known) {
             block_extend(block, *taken);
             continue;
         }
-        if (stmt->op == OP_LOOP) walk(stmt->body, forget_variable, known);
+        if (stmt->op == OP_LOOP) forget_assigned(stmt, known);
         if (has_children(stmt)) {
             propagate_branch(&stmt->body, known);
             propagate_branch(&stmt->otherwise, known);
@@ -60,8 +79,12 @@ static void propagate_block(Block *block, Knowledge *known) {
 }
 
 void propagate_constants(Program *program, Block *block) {
-    Arena mark = unit_mark(program->unit);
-    propagate_block(
-        block, &(Knowledge){program->unit, NEW_ARRAY(program->unit, Value, program->register_count), {0}});
-    unit_rewind(program->unit, mark);
+    Unit *unit = program->unit;
+    Arena mark = unit_mark(unit);
+    Knowledge known = {.unit = unit,
+                       .of_register = NEW_ARRAY(unit, Value, program->register_count),
+                       .assigned_in = NEW_ARRAY(unit, Stretch, program->statement_count)};
+    list_assignments(*block, &known);
+    propagate_block(block, &known);
+    unit_rewind(unit, mark);
 }

@@ -24,24 +24,19 @@ typedef struct Target {
     struct Target *outer;
 } Target;
 
-typedef struct BackEdge {
-    const Stmt *loop;
-    Effects pending;
-} BackEdge;
-
 typedef struct Placer {
     Program *program;
     Unit *unit;
     Target *targets;
-    LIST(BackEdge) back_edges;
+    Effects *back_edges; /* by loop: what is pending at the end of its body */
     bool has_changed;
 } Placer;
 
-static void join_flow(Unit *unit, Flow *into, Flow other) {
+static void join_flow(Program *program, Flow *into, Flow other) {
     if (!other.is_reached) return;
     into->is_alone = other.is_alone && (into->is_alone || !into->is_reached);
     into->is_reached = true;
-    join_effects(unit, &into->pending, other.pending);
+    join_effects(program, &into->pending, other.pending);
 }
 
 static bool has_slots(const Effect *effect) {
@@ -77,7 +72,7 @@ static void add_barrier(Placer *p, Block *block, Op op, Flow *flow) {
 }
 
 static void guard(Placer *p, Block *block, Flow *flow, Effects coming) {
-    if (effects_conflict(flow->pending, coming)) add_barrier(p, block, OP_BARRIER, flow);
+    if (effects_conflict(p->program, flow->pending, coming)) add_barrier(p, block, OP_BARRIER, flow);
 }
 
 static bool is_barrier(const Stmt *stmt) {
@@ -120,13 +115,13 @@ typedef struct Leaving {
 static void note_break(Stmt *stmt, void *context) {
     const Leaving *leaving = context;
     Target *target = stmt->op == OP_BREAK ? find_target(leaving->placer, stmt->target) : NULL;
-    if (target) join_flow(leaving->placer->unit, &target->exits, *leaving->flow);
+    if (target) join_flow(leaving->placer->program, &target->exits, *leaving->flow);
 }
 
 /* Takes a statement as a whole, with no barrier inside. */
 static void pass_over(const Placer *p, Stmt *stmt, Flow *flow) {
     Leaving leaving = {p, flow};
-    if (!flow->is_alone) add_effects_of(p->unit, &flow->pending, stmt);
+    if (!flow->is_alone) add_effects_of(p->program, &flow->pending, stmt);
     note_break(stmt, &leaving);
     walk(stmt->body, note_break, &leaving);
     walk(stmt->otherwise, note_break, &leaving);
@@ -135,28 +130,21 @@ static void pass_over(const Placer *p, Stmt *stmt, Flow *flow) {
 
 static void place_in_block(Placer *p, Block *block, Flow *flow, Sequel sequel);
 
-static Effects *back_edge(Placer *p, const Stmt *loop) {
-    EACH (BackEdge, edge, p->back_edges)
-        if (edge->loop == loop) return &edge->pending;
-    PUSH(p->unit, p->back_edges, ((BackEdge){.loop = loop}));
-    return &p->back_edges.at[p->back_edges.count - 1].pending;
-}
-
 static void place_within(Placer *p, Stmt *stmt, Flow *flow, Sequel sequel) {
     Target target = {.stmt = stmt, .sequel = sequel, .outer = p->targets};
     p->targets = &target;
     if (stmt->op == OP_LOOP || stmt->op == OP_FOR) {
-        join_effects(p->unit, &flow->pending, *back_edge(p, stmt));
-        if (stmt->op == OP_FOR) join_flow(p->unit, &target.exits, *flow);
+        join_effects(p->program, &flow->pending, p->back_edges[stmt->id]);
+        if (stmt->op == OP_FOR) join_flow(p->program, &target.exits, *flow);
         place_in_block(p, &stmt->body, flow, (Sequel){0});
-        p->has_changed |= join_effects(p->unit, back_edge(p, stmt), flow->pending);
+        p->has_changed |= join_effects(p->program, &p->back_edges[stmt->id], flow->pending);
     } else {
         Flow other = {0};
-        if (stmt->op == OP_IF) join_flow(p->unit, &other, *flow);
+        if (stmt->op == OP_IF) join_flow(p->program, &other, *flow);
         place_in_block(p, &stmt->body, flow, sequel);
         place_in_block(p, &stmt->otherwise, &other, sequel);
-        join_flow(p->unit, &target.exits, *flow);
-        join_flow(p->unit, &target.exits, other);
+        join_flow(p->program, &target.exits, *flow);
+        join_flow(p->program, &target.exits, other);
     }
     p->targets = target.outer;
     *flow = target.exits;
@@ -169,14 +157,14 @@ static bool can_hold_barriers(const Stmt *stmt) {
 
 static Effects divergent_after(const Placer *p, Stmt *next, Sequel sequel) {
     Effects effects = {0};
-    for (; next && next->control != UNIFORM; next = next->next) add_effects_of(p->unit, &effects, next);
-    if (!next) join_effects(p->unit, &effects, sequel.divergent);
+    for (; next && next->control != UNIFORM; next = next->next) add_effects_of(p->program, &effects, next);
+    if (!next) join_effects(p->program, &effects, sequel.divergent);
     return effects;
 }
 
 static void place_at(Placer *p, Block *block, Stmt *stmt, Flow *flow, Sequel sequel) {
     Effects coming = {0};
-    join_effects(p->unit, &coming,
+    join_effects(p->program, &coming,
                  stmt->op == OP_BREAK ? find_target(p, stmt->target)->sequel.divergent : sequel.divergent);
     if (can_hold_barriers(stmt)) {
         guard(p, block, flow, coming);
@@ -184,7 +172,7 @@ static void place_at(Placer *p, Block *block, Stmt *stmt, Flow *flow, Sequel seq
     } else if (is_barrier(stmt)) {
         settle(p, stmt, flow);
     } else {
-        add_effects_of(p->unit, &coming, stmt);
+        add_effects_of(p->program, &coming, stmt);
         guard(p, block, flow, coming);
         pass_over(p, stmt, flow);
     }
@@ -193,14 +181,15 @@ static void place_at(Placer *p, Block *block, Stmt *stmt, Flow *flow, Sequel seq
 /* The last block to arrive runs the scalar end of a kernel, if it has to wait for anything at all. */
 static void place_before_tail(Placer *p, Block *block, Stmt *tail, Flow *flow) {
     Effects effects = {0};
-    for (Stmt *stmt = tail; stmt; stmt = stmt->next) add_effects_of(p->unit, &effects, stmt);
-    if (flow->is_alone || !(effects_conflict(flow->pending, effects) || effects_conflict(effects, effects)))
+    for (Stmt *stmt = tail; stmt; stmt = stmt->next) add_effects_of(p->program, &effects, stmt);
+    if (flow->is_alone || !(effects_conflict(p->program, flow->pending, effects) ||
+                            effects_conflict(p->program, effects, effects)))
         return;
     Effects others = {0};
     EACH (Effect, effect, flow->pending)
         if (!effect->loop) PUSH(p->unit, others, *effect);
     add_barrier(p, block, OP_FINISH, flow);
-    block->last->settlement->needs_only_partials = !effects_conflict(others, effects);
+    block->last->settlement->needs_only_partials = !effects_conflict(p->program, others, effects);
 }
 
 static void place_in_block(Placer *p, Block *block, Flow *flow, Sequel sequel) {
@@ -221,7 +210,9 @@ static void place_in_block(Placer *p, Block *block, Flow *flow, Sequel sequel) {
 }
 
 void place_barriers(Program *program, Kernel *kernel) {
-    Placer p = {.program = program, .unit = program->unit};
+    Placer p = {.program = program,
+                .unit = program->unit,
+                .back_edges = NEW_ARRAY(program->unit, Effects, program->statement_count)};
     Flow flow;
     do {
         p.has_changed = false;

@@ -3,6 +3,7 @@
 #include "compiler/lower/accumulators.h"
 
 enum { READS = READ_IN_LOOP | READ_BY_THREADS, FETCHES = FETCH_IN_LOOP | FETCH_BY_THREADS };
+enum { COMPARISON_STEPS = 3 };
 
 /* What must wait for each kind. Between accesses that threads make on their own, the user puts the barriers.
  */
@@ -21,20 +22,21 @@ static const struct {
     {LEAVE_PARTIALS, USE_VALUE},
 };
 
-static bool add_effect(Unit *unit, Effects *effects, Effect effect) {
+static bool add_effect(Program *program, Effects *effects, Effect effect) {
+    spend(program, (uint64_t)COMPARISON_STEPS * effects->count, (Span){0});
     EACH (Effect, known, *effects) {
         if (known->storage != effect.storage || known->loop != effect.loop) continue;
         unsigned before = known->kinds;
         known->kinds |= effect.kinds;
         return known->kinds != before;
     }
-    PUSH(unit, *effects, effect);
+    PUSH(program->unit, *effects, effect);
     return true;
 }
 
-bool join_effects(Unit *unit, Effects *effects, Effects more) {
+bool join_effects(Program *program, Effects *effects, Effects more) {
     bool has_grown = false;
-    EACH (Effect, effect, more) has_grown |= add_effect(unit, effects, *effect);
+    EACH (Effect, effect, more) has_grown |= add_effect(program, effects, *effect);
     return has_grown;
 }
 
@@ -67,18 +69,19 @@ static unsigned kind_of(const Stmt *stmt, bool is_in_loop) {
     }
 }
 
-static void collect(Unit *unit, Effects *effects, Stmt *stmt, Stmt *loop) {
+static void collect(Program *program, Effects *effects, Stmt *stmt, Stmt *loop) {
     unsigned kind = stmt->storage ? kind_of(stmt, loop != NULL) : 0;
-    if (kind) add_effect(unit, effects, (Effect){stmt->storage, kind == LEAVE_PARTIALS ? loop : NULL, kind});
+    if (kind)
+        add_effect(program, effects, (Effect){stmt->storage, kind == LEAVE_PARTIALS ? loop : NULL, kind});
     if (is_parallel_loop(stmt) && !loop) loop = stmt;
     if (stmt->op == OP_RUNS || (is_parallel_loop(stmt) && stmt != loop))
-        add_effect(unit, effects, (Effect){NULL, loop, LEAVE_PARTIALS});
-    EACH_STMT (child, stmt->body) collect(unit, effects, child, loop);
-    EACH_STMT (child, stmt->otherwise) collect(unit, effects, child, loop);
+        add_effect(program, effects, (Effect){NULL, loop, LEAVE_PARTIALS});
+    EACH_STMT (child, stmt->body) collect(program, effects, child, loop);
+    EACH_STMT (child, stmt->otherwise) collect(program, effects, child, loop);
 }
 
-void add_effects_of(Unit *unit, Effects *effects, Stmt *stmt) {
-    collect(unit, effects, stmt, NULL);
+void add_effects_of(Program *program, Effects *effects, Stmt *stmt) {
+    collect(program, effects, stmt, NULL);
 }
 
 static bool conflict(const Effect *earlier, const Effect *later) {
@@ -92,9 +95,10 @@ static bool conflict(const Effect *earlier, const Effect *later) {
     return false;
 }
 
-bool effects_conflict(Effects earlier, Effects later) {
-    EACH (Effect, first, earlier)
-        EACH (Effect, second, later)
+bool effects_conflict(Program *program, Effects earlier, Effects later) {
+    spend(program, (uint64_t)COMPARISON_STEPS * earlier.count * later.count, (Span){0});
+    EACH (Effect, second, later)
+        EACH (Effect, first, earlier)
             if (conflict(first, second)) return true;
     return false;
 }

@@ -28,9 +28,9 @@ typedef struct Effect {
 } Effect;
 typedef LIST(Effect) Effects;
 
-void add_effects_of(Unit *unit, Effects *effects, Stmt *stmt);
+void add_effects_of(Program *program, Effects *effects, Stmt *stmt);
 /* Gives whether anything was new. */
-bool join_effects(Unit *unit, Effects *effects, Effects more);
-bool effects_conflict(Effects earlier, Effects later);
+bool join_effects(Program *program, Effects *effects, Effects more);
+bool effects_conflict(Program *program, Effects earlier, Effects later);
 
 #endif

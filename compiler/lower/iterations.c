@@ -25,7 +25,6 @@ static void mark_body(Program *program, Block *body, Values iteration);
 
 /* `executions` counts the foralls that the enclosing iteration, or the kernel, has started. */
 static void mark_block(Program *program, Block *block, Values iteration, Value executions) {
-
     EACH_TAKEN (stmt, block) {
         if (is_access(stmt) && !stmt->storage->reducer && stmt->storage->kind != STORAGE_LOCAL)
             stmt->iteration = iteration;
