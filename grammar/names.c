@@ -3,8 +3,7 @@
 #include <string.h>
 
 static Name **bucket_of(const Names *names, const char *text) {
-    uint64_t hash = 0xcbf29ce484222325;
-    for (; *text; text++) hash = (hash ^ (unsigned char)*text) * 0x100000001b3;
+    uint64_t hash = hash_of(text);
     return &names->buckets[(hash ^ hash >> 32) % names->bucket_count];
 }
 

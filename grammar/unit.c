@@ -274,6 +274,12 @@ const char *unit_copy(Unit *unit, const char *bytes, size_t length) {
     return memcpy(NEW_ARRAY(unit, char, length + 1), bytes, length);
 }
 
+uint64_t hash_of(const char *text) {
+    uint64_t hash = 0xcbf29ce484222325;
+    for (; *text; text++) hash = (hash ^ (unsigned char)*text) * 0x100000001b3;
+    return hash;
+}
+
 /* ---- The source ---- */
 
 static Position step_over(Position position, const char *byte) {

@@ -70,6 +70,8 @@ void text_add(Unit *unit, Text *text, const char *string);
 PRINTF_LIKE(3) void text_append(Unit *unit, Text *text, const char *format, ...);
 PRINTF_LIKE(2) const char *unit_format(Unit *unit, const char *format, ...);
 const char *unit_copy(Unit *unit, const char *bytes, size_t length);
+/* FNV-1a. It is also the checksum of a module, so it must not change. */
+uint64_t hash_of(const char *text);
 /* vsnprintf, but several times as quick for %s, %c and %u, which are nearly all that PTX takes. */
 size_t format_quickly(char *buffer, size_t size, const char *format, va_list arguments);
 

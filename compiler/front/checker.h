@@ -233,6 +233,8 @@ const Function *find_in_prelude(Checker *c, const char *name);
 /* ---- shapes.c ---- */
 
 Scalar find_scalar(const char *name);
+/* A struct, an alias or a reducer; otherwise NULL. */
+Symbol *find_type_symbol(Checker *c, Name *name);
 Shape resolve_word(Checker *c, Word word, Word argument);
 Shape resolve_element(Checker *c, const TypeExpr *type);
 /* The type of a value, for which a memory-only type stands for what it loads as. NULL if invalid. */

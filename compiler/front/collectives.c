@@ -74,9 +74,7 @@ static Operand check_reduce(Checker *c, const Intrinsic *intrinsic, const Expr *
 
 static const Reducer *check_named_reducer(Checker *c, const Expr *expr, Operand value) {
     if (expr->kind == EXPR_NAME || expr->kind == EXPR_REDUCER) {
-        const Symbol *symbol = find_symbol(c, expr->word.name);
-        bool is_hidden = symbol && symbol->declaration.kind != DECLARATION_FN &&
-                         symbol->declaration.kind != DECLARATION_CONST;
+        bool is_hidden = find_type_symbol(c, expr->word.name) != NULL;
         const BuiltinReducer *builtin = is_hidden ? NULL : find_builtin_reducer(expr->word.name->text);
         if (builtin && expr->kind == EXPR_NAME) return reducer_for(c, builtin, value);
         if (builtin || is_hidden || !find_local(c, expr->word.name)) {

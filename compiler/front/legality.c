@@ -1,7 +1,7 @@
 /* The rules that look at one statement at a time. */
 #include "compiler/front/legality.h"
 
-enum { MAX_ARRAY_BYTES = 256 << 10, LANES = 32 };
+enum { MAX_ARRAY_BYTES = 256 << 10 };
 
 bool is_thread_level_call(const Stmt *stmt) {
     bool is_position = stmt->op >= OP_THREAD_IDX && stmt->op <= OP_GRID_SIZE;
@@ -47,7 +47,7 @@ static void check_declared_size(Unit *unit, const Stmt *stmt) {
 
 static void check_room(const SizeCheck *check, const Stmt *stmt) {
     const Storage *room = stmt->room;
-    uint32_t warps = (check->block_size + LANES - 1) / LANES;
+    uint32_t warps = (check->block_size + WARP_LANES - 1) / WARP_LANES;
     if (room->kind != STORAGE_SHARED) {
         unit_error(check->unit, stmt->span, "the room for '%s' must be a 'shared' array", stmt->text);
     } else if (is_constant(room->dimensions[0]) && integer_of(room->dimensions[0]) < warps) {

@@ -130,11 +130,16 @@ static Shape resolve_builtin_reducer(Checker *c, const BuiltinReducer *builtin, 
     return reducer_shape(builtin_reducer(c, builtin, operand.type, argument.span), NULL);
 }
 
+Symbol *find_type_symbol(Checker *c, Name *name) {
+    Symbol *symbol = find_symbol(c, name);
+    if (!symbol) return NULL;
+    return symbol->declaration.kind == DECLARATION_CONST || symbol->declaration.kind == DECLARATION_FN
+               ? NULL
+               : symbol;
+}
+
 Shape resolve_word(Checker *c, Word word, Word argument) {
-    Symbol *symbol = find_symbol(c, word.name);
-    if (symbol &&
-        (symbol->declaration.kind == DECLARATION_CONST || symbol->declaration.kind == DECLARATION_FN))
-        symbol = NULL;
+    Symbol *symbol = find_type_symbol(c, word.name);
     const BuiltinReducer *builtin = symbol ? NULL : find_builtin_reducer(word.name->text);
     if (builtin) return resolve_builtin_reducer(c, builtin, word, argument);
     Scalar scalar = find_scalar(word.name->text);

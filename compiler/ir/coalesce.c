@@ -10,10 +10,8 @@ static void count_uses(Stmt *stmt, void *context) {
         if (operand->reg && uses[operand->reg->id] < 2) uses[operand->reg->id]++;
 }
 
-/* Some memory types take more than one instruction to load. */
 static bool can_set_variable(const Stmt *stmt) {
-    bool is_decoded = stmt->memory_type == BOOL || stmt->memory_type == F16 || stmt->memory_type == BF16;
-    return op_info[stmt->op].class == CLASS_PURE || (stmt->op == OP_READ && !is_decoded);
+    return op_info[stmt->op].class == CLASS_PURE || (stmt->op == OP_READ && !is_encoded(stmt->memory_type));
 }
 
 static bool take_over_move(Stmt *stmt, const Stmt *move, const uint8_t *uses) {

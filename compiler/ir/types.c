@@ -40,6 +40,9 @@ Scalar loaded_scalar(Scalar scalar) {
     return is_float(scalar) ? F32 : I32;
 }
 
+bool is_encoded(Scalar scalar) {
+    return scalar == BOOL || scalar == F16 || scalar == BF16;
+}
 bool is_float(Scalar scalar) {
     return scalar == F32 || scalar == F64 || scalar == F16 || scalar == BF16;
 }

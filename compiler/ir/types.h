@@ -38,6 +38,8 @@ const Type *struct_type(Unit *unit, const char *name, const Field *fields, uint3
 const char *scalar_name(Scalar scalar);
 uint32_t scalar_size(Scalar scalar);
 Scalar loaded_scalar(Scalar scalar);
+/* Whether it takes more than one instruction to load or store. */
+bool is_encoded(Scalar scalar);
 bool is_float(Scalar scalar);
 bool is_integer(Scalar scalar);
 bool is_signed(Scalar scalar);

@@ -1,20 +1,12 @@
 #include "compiler/ir/notation.h"
 #include "compiler/ptx/ptx.h"
 
-#include <string.h>
-
 typedef struct Collector {
     Unit *unit;
     const Kernel *kernel;
     bool *is_seen; /* by register */
     Arguments arguments;
 } Collector;
-
-const char *entry_name(Unit *unit, const Kernel *kernel) {
-    enum { PORTABLE_LENGTH = 900 };
-    if (strlen(kernel->name) <= PORTABLE_LENGTH) return unit_format(unit, "rdsl_%s", kernel->name);
-    return unit_format(unit, "rdsl_%.*s$%u", PORTABLE_LENGTH, kernel->name, kernel->span.begin);
-}
 
 static const Parameter *parameter_of(const Kernel *kernel, Value value) {
     EACH (Parameter, parameter, kernel->parameters) {

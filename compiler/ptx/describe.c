@@ -97,7 +97,7 @@ void describe_kernel(const Program *program, const Kernel *kernel, Arguments arg
     Unit *unit = program->unit;
     Describer *d =
         &(Describer){unit, text, launch, NEW_ARRAY(unit, const char *, program->register_count), 0};
-    LINE(d, "kernel %s %s %u", kernel->name, entry_name(unit, kernel), launch->block_size);
+    LINE(d, "kernel %s " ENTRY_NAME " %u", kernel->name, kernel->name, launch->block_size);
     if (kernel->settings.launch_defaults)
         LINE(d, "defaults %s", quoted(unit, kernel->settings.launch_defaults));
     EACH (Value, size, kernel->sizes) LINE(d, "size %s", size->reg->name);

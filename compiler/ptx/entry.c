@@ -172,7 +172,7 @@ void print_entry(const Program *program, const Kernel *kernel, Arguments argumen
                  .names = NEW_ARRAY(unit, const char *, program->register_count),
                  .guard = ""};
     text_reserve(unit, &p.code, (size_t)USUAL_LINE_BYTES * program->statement_count);
-    text_append(unit, head, "\n.visible .entry %s(", entry_name(unit, kernel));
+    text_append(unit, head, "\n.visible .entry " ENTRY_NAME "(", kernel->name);
     for (uint32_t i = 0; i < arguments.count; i++) load_argument(&p, &arguments.at[i], i, head);
     print_block(&p, kernel->body);
     emit(&p, "ret");

@@ -48,12 +48,11 @@ static void print_iteration(Printer *p) {
 }
 
 void print_load(Printer *p, const char *qualifiers, Scalar memory_type, Value result, const char *address) {
-    bool is_encoded = memory_type == BOOL || memory_type == F16 || memory_type == BF16;
-    const char *loaded = is_encoded ? scratch(p, U32) : operand(p, result);
-    if (is_encoded && *p->guard) text_append(p->unit, &p->code, "    mov.b32 %s, 0;\n", loaded);
+    const char *loaded = is_encoded(memory_type) ? scratch(p, U32) : operand(p, result);
+    if (is_encoded(memory_type) && *p->guard) text_append(p->unit, &p->code, "    mov.b32 %s, 0;\n", loaded);
     print_iteration(p);
     emit(p, "ld%s.%s %s, %s", qualifiers, ptx_type(memory_type == BOOL ? U8 : memory_type), loaded, address);
-    if (!is_encoded) return;
+    if (!is_encoded(memory_type)) return;
     const char *guard = p->guard;
     p->guard = "";
     if (memory_type == BOOL)
@@ -81,7 +80,7 @@ static void print_write(Printer *p, const Stmt *stmt) {
         emit(p, "st%s.v%u.%s %s, {%s}", qualifiers, values.count, ptx_type(type), address, stored);
         return;
     }
-    if (type == BOOL || type == F16 || type == BF16) {
+    if (is_encoded(type)) {
         const char *bits = scratch(p, U32);
         if (type == BOOL)
             emit(p, "selp.u32 %s, 1, 0, %s", bits, stored);

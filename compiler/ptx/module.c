@@ -48,12 +48,6 @@ static const char *file_name(Unit *unit) {
     return result.bytes;
 }
 
-static uint64_t checksum(const char *text) {
-    uint64_t hash = 0xcbf29ce484222325;
-    for (; *text; text++) hash = (hash ^ (unsigned char)*text) * 0x100000001b3;
-    return hash;
-}
-
 static Text ptx_header(const Program *program) {
     Unit *unit = program->unit;
     size_t target = 0;
@@ -78,8 +72,7 @@ const char *assemble_module(const Program *program, Texts descriptions, Texts en
     PUSH(unit, parts, ptx_header(program));
     EACH (Text, entry, entries) PUSH(unit, parts, *entry);
     Text module = text_join(unit, parts.at, parts.count);
-    const char *digits =
-        unit_format(unit, "%0*" PRIx64, CHECKSUM_DIGITS, checksum(module.bytes + first_line));
+    const char *digits = unit_format(unit, "%0*" PRIx64, CHECKSUM_DIGITS, hash_of(module.bytes + first_line));
     memcpy(module.bytes + first_line - 1 - CHECKSUM_DIGITS, digits, CHECKSUM_DIGITS);
     return module.bytes;
 }

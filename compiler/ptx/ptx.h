@@ -4,6 +4,9 @@
 
 #include "compiler/lower/launch.h"
 
+/* Makes the name of an entry from its kernel's. */
+#define ENTRY_NAME "rdsl_%s"
+
 /* A parameter of an entry. */
 typedef struct Argument {
     const Parameter *parameter; /* the user's value or array; NULL for anything else */
@@ -13,7 +16,6 @@ typedef LIST(Argument) Arguments;
 
 /* Those that the lowered body uses. */
 Arguments find_arguments(const Program *program, const Kernel *kernel);
-const char *entry_name(Unit *unit, const Kernel *kernel);
 
 /* A kernel's part of the module. The head of its entry declares the registers, so it is written last. */
 typedef struct KernelText {
