@@ -1,4 +1,4 @@
-/* Each limit of the front end: a source at it is accepted, and one past it is refused. */
+/* Each limit of the compiler: a source at it is accepted, and one past it is refused. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -33,9 +33,24 @@ static const Limit limits[] = {
     {"", "type T$ = T@;", "type T$ = i32;", "", KERNEL "}", 1000, 20000, "2000 levels"},
     {"", "fn g$(a: i32) -> i32 { return g@(a); }", "fn g$(a: i32) -> i32 { return a; }", "",
      KERNEL "y = g0(a); }", 600, 20000, "2000 levels"},
+    {"fn g0(a: i32) -> i32 { return a; }", "fn g@(a: i32) -> i32 { return g$(a) * a + 1; }", "", "",
+     KERNEL "y = g$(a); }", 1996, 1997, "2000 levels"},
     {"fn g0(a: i32) -> i32 { return a * a; }", "fn g@(a: i32) -> i32 { return g$(g$(a)); }", "", "",
      KERNEL "y = g$(a); }", 12, 60, "too large"},
     {KERNEL "}", "        ", "", "", "", (4 << 20) / 8 - 4, (4 << 20) / 8, "4 MiB"},
+};
+
+/* These need the back end. */
+#define TEN(text) text text text text text text text text text text
+#define LONG_NAME TEN(TEN("xx"))
+static const Limit module_limits[] = {
+    {"kernel f(n: i64, out y: i64) { var t = 0;", "t ^= n + @;", "", "", "y = t; }", 511, 512, "4096 bytes"},
+    {"", "kernel f$(x: [n]f32, out t: sum<f32>) { forall i in 0..n { t <- x[i]; } }", "", "", "", 1000, 9000,
+     "2500000 operations"},
+    /* Each access has four faults, and each of those names the array. */
+    {"fn g(x: [n, n, n, n]f32, i: i32) -> f32 { return " TEN("x[i, i, i, i] + ") "0; }",
+     "kernel f$(" LONG_NAME ": [n, n, n, n]f32, i: i32, out y: f32) { y = g(" LONG_NAME ", i); }", "", "", "",
+     100, 3000, "60 MiB"},
 };
 
 static void put(FILE *stream, const char *part, unsigned number) {
@@ -47,7 +62,7 @@ static void put(FILE *stream, const char *part, unsigned number) {
     }
 }
 
-static rdslc_result *compile(const Limit *limit, unsigned count) {
+static rdslc_result *compile(const Limit *limit, unsigned count, rdslc_emit emit) {
     char *source = NULL;
     size_t length = 0;
     FILE *stream = open_memstream(&source, &length);
@@ -57,31 +72,79 @@ static rdslc_result *compile(const Limit *limit, unsigned count) {
     for (unsigned i = 0; i < count; i++) put(stream, limit->closing, i);
     put(stream, limit->after, count);
     fclose(stream);
-    rdslc_options options = {.size = sizeof options, .emit = RDSLC_EMIT_IR};
+    rdslc_options options = {.size = sizeof options, .emit = emit};
     rdslc_result *result = NULL;
     rdslc_compile(source, length, &options, &result);
     free(source);
     return result;
 }
 
-START_TEST(is_accepted_up_to_the_limit) {
-    rdslc_result *result = compile(&limits[_i], limits[_i].accepted);
+static void assert_accepted(rdslc_result *result) {
     ck_assert_msg(rdslc_result_output(result), "%s", rdslc_result_report(result, 0));
     rdslc_result_free(result);
 }
+
+static void assert_refused(rdslc_result *result, const char *message) {
+    ck_assert_msg(strstr(rdslc_result_report(result, 0), message), "no '%s' in: %s", message,
+                  rdslc_result_report(result, 0));
+    ck_assert_uint_eq(rdslc_result_diagnostic_count(result), 1);
+    rdslc_result_free(result);
+}
+
+static void assert_limit(const Limit *limit, rdslc_emit emit) {
+    assert_accepted(compile(limit, limit->accepted, emit));
+    assert_refused(compile(limit, limit->refused, emit), limit->message);
+}
+
+START_TEST(a_source_has_its_limit) {
+    assert_limit(&limits[_i], RDSLC_EMIT_IR);
+}
 END_TEST
 
-START_TEST(is_refused_past_the_limit) {
-    rdslc_result *result = compile(&limits[_i], limits[_i].refused);
-    ck_assert_uint_eq(rdslc_result_diagnostic_count(result), 1);
-    ck_assert_msg(strstr(rdslc_result_report(result, 0), limits[_i].message), "%s",
-                  rdslc_result_report(result, 0));
-    rdslc_result_free(result);
+START_TEST(a_module_has_its_limit) {
+    assert_limit(&module_limits[_i], RDSLC_EMIT_PTX);
+}
+END_TEST
+
+/* Kernels that each multiply `operand` so many times, where g$ does it 2^$ times. */
+static rdslc_result *compile_products(unsigned kernels, unsigned products, const char *operand) {
+    enum { BITS = 24 };
+    char *bodies = NULL;
+    size_t length = 0;
+    FILE *stream = open_memstream(&bodies, &length);
+    for (unsigned k = 0; k < kernels; k++) {
+        fprintf(stream, "kernel f%u(a: i32) {", k);
+        for (unsigned bit = 0; bit < BITS; bit++)
+            if (products >> bit & 1) fprintf(stream, "g%u(%s);", bit, operand);
+        fputs("}", stream);
+    }
+    fclose(stream);
+    Limit source = {.before = "fn g0(a: i32) -> i32 { return a * a; }",
+                    .opening = "fn g@(a: i32) -> i32 { return g$(g$(a)); }",
+                    .middle = "",
+                    .closing = "",
+                    .after = bodies};
+    rdslc_result *result = compile(&source, BITS, RDSLC_EMIT_IR);
+    free(bodies);
+    return result;
+}
+
+START_TEST(operations_are_limited_for_each_kernel) {
+    assert_accepted(compile_products(1, 400000, "a"));
+    assert_refused(compile_products(1, 400001, "a"), "400000 operations");
+    assert_accepted(compile_products(2, 200001, "a"));
+}
+END_TEST
+
+/* Four that fold count as one, and the functions take a few hundred. */
+START_TEST(operations_that_fold_are_limited_too) {
+    assert_accepted(compile_products(1, 4 * (2500000 - 1000), "1"));
+    assert_refused(compile_products(1, 4 * 2500000, "1"), "2500000 operations");
 }
 END_TEST
 
 START_TEST(errors_stop_at_fifty) {
-    rdslc_result *result = compile(&(Limit){KERNEL, "y = b$;", "", "", "}", 0, 0, NULL}, 1000);
+    rdslc_result *result = compile(&(Limit){KERNEL, "y = b$;", "", "", "}", 0, 0, NULL}, 1000, RDSLC_EMIT_IR);
     ck_assert_uint_eq(rdslc_result_diagnostic_count(result), 51);
     ck_assert_ptr_nonnull(strstr(rdslc_result_diagnostic(result, 50)->message, "50 errors"));
     rdslc_result_free(result);
@@ -91,8 +154,10 @@ END_TEST
 int main(void) {
     Suite *suite = suite_create("limits");
     TCase *tests = add_case(suite, "source");
-    tcase_add_loop_test(tests, is_accepted_up_to_the_limit, 0, sizeof limits / sizeof *limits);
-    tcase_add_loop_test(tests, is_refused_past_the_limit, 0, sizeof limits / sizeof *limits);
+    tcase_add_loop_test(tests, a_source_has_its_limit, 0, sizeof limits / sizeof *limits);
+    tcase_add_loop_test(tests, a_module_has_its_limit, 0, sizeof module_limits / sizeof *module_limits);
+    tcase_add_test(tests, operations_are_limited_for_each_kernel);
+    tcase_add_test(tests, operations_that_fold_are_limited_too);
     tcase_add_test(tests, errors_stop_at_fifty);
     return run_suite(suite);
 }
