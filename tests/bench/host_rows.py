@@ -1,8 +1,9 @@
-"""The rows that need no GPU: compile time and memory, the CPU device's speed, and the sizes of what ships."""
+"""The rows that need no GPU: compile time and memory, the CPU device, how they grow, and file sizes."""
 
 import argparse
 import ctypes
 import math
+import resource
 import subprocess
 import sys
 import tempfile
@@ -17,9 +18,64 @@ HOST = Path(__file__).parent / "host"
 ROOT = HOST.resolve().parents[2]
 CPU_ITEMS = 1 << 24
 
+MOST_GROWTH = 12
+
+KERNEL = "kernel k(x: [n]f32, a: f32, out t: sum<f32>) {"
+SOFTMAX = (results.KERNELS / "softmax.rdsl").read_text().partition("kernel softmax")[2]
+# The smaller count, then the text before, the part that is repeated, and the text after.
+# In the part, $ is the number of the repetition and @ the next; after it, $ is the count.
+SOURCES = {
+    "flat_kernels": (
+        100,
+        "",
+        "kernel k$(x: [n]f32, out t: sum<f32>) { forall i in 0..n { t <- x[i]; } }",
+        "",
+    ),
+    "softmax_kernels": (10, "", "kernel k$" + SOFTMAX, ""),
+    "statements": (2000, KERNEL + "var v = a;", "v = v * a + $;", "t <- v; }"),
+    "loops": (20, KERNEL, "forall i in 0..n { t <- x[i] * $; }", "}"),
+    "barriers": (15, KERNEL, "var s$: sum<f32>; forall i in 0..n { s$ <- x[i]; } t <- s$;", "}"),
+    "call_chain": (
+        190,
+        "fn g0(a: f32) -> f32 { return a; }",
+        "fn g@(a: f32) -> f32 { return g$(a) * a + 1; }",
+        KERNEL + "t <- g$(a); }",
+    ),
+    "declarations": (
+        2000,
+        "const C0 = 1;",
+        "const C@ = C$ + 1; struct S$ { a: f32, b: i32 }",
+        KERNEL + "t <- C$; }",
+    ),
+}
+
 
 def run(*command):
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+
+
+def peak_kibibytes(command, folder):
+    # A child's peak starts at its parent's, so the parent must be small.
+    run("time", "--format=%M", f"--output={folder / 'peak'}", *command)
+    return int((folder / "peak").read_text())
+
+
+def cpu_seconds(command):
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    run(*command)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def record_growth(options, folder, workload, size, commands):
+    """Compares two commands, of which the second is given ten times as much as the first."""
+    rounds = [[1e3 * cpu_seconds(command) for command in commands] for _ in range(7)]
+    times = numpy.median(rounds, axis=0).tolist()
+    peaks = [peak_kibibytes(command, folder) / 1024 for command in commands]
+    for measure, (small, large), unit in ("time", times, "ms"), ("memory", peaks, "MiB"):
+        row = {"workload": f"{workload}_{measure}", "size": size, "target": f"at most {MOST_GROWTH} x"}
+        row |= {"unit": "x", "note": f"{small:.1f} to {large:.1f} {unit}"}
+        results.record(options.tsv, large <= MOST_GROWTH * small, ours=large / small, **row)
 
 
 def record_limit(options, workload, size, kibibytes, limit):
@@ -37,11 +93,6 @@ def compile_time(options, folder):
     def command(source):
         return [options.build / "rdslc", source, "--arch", "sm_90", "-o", folder / "module.ptx"]
 
-    def peak_kibibytes(source):
-        # A child's peak starts at its parent's, so the parent must be small.
-        run("time", "--format=%M", f"--output={folder / 'peak'}", *command(source))
-        return int((folder / "peak").read_text())
-
     plain = results.KERNELS / "flat_sum.rdsl"
     samples = sorted((ROOT / "samples").glob("*.rdsl"))
     times = {s: results.median_microseconds(lambda s=s: run(*command(s)), 9) for s in [plain, *samples]}
@@ -51,7 +102,43 @@ def compile_time(options, folder):
     for size, source in ("sum", plain), ("slowest_sample", max(samples, key=times.get)):
         ours = times[source]
         results.record(options.tsv, 1000 * ours <= whole, size=size, ours=ours, note=source.name, **common)
-    record_limit(options, "compiler_memory", "largest_sample", max(map(peak_kibibytes, times)), 20 * 1024)
+    peak = max(peak_kibibytes(command(source), folder) for source in times)
+    record_limit(options, "compiler_memory", "largest_sample", peak, 20 * 1024)
+
+
+def source_growth(options, folder):
+    def command(count, before, part, after):
+        parts = (part.replace("$", str(i)).replace("@", str(i + 1)) for i in range(count))
+        source = folder / f"{count}.rdsl"
+        source.write_text("\n".join([before, *parts, after.replace("$", str(count))]))
+        return [options.build / "rdslc", source, "--arch", "sm_90", "-o", folder / "module.ptx"]
+
+    for shape, (count, *texts) in SOURCES.items():
+        commands = [command(count, *texts), command(10 * count, *texts)]
+        record_growth(options, folder, "ten_times_source", shape, commands)
+
+
+def data_growth(options, folder):
+    first_item = folder / "first_item.rdsl"  # next to no work, so that reading is what is measured
+    first_item.write_text("kernel first_item(x: [n]f32, out y: f32) { y = x[0]; }")
+
+    def command(source, shape, suffix):
+        path = folder / f"{shape[0]}{suffix}"
+        x = numpy.random.default_rng(0).uniform(-1, 1, shape).astype(numpy.float32)
+        if suffix == ".npy":
+            numpy.save(path, x)
+        else:
+            numpy.savetxt(path, x, fmt="%.7g")
+        return [options.build / "rdslc", "run", source, "--device", "cpu", f"x={path}"]
+
+    for name, source, (rows, *rest), suffix in (
+        ("read_table", first_item, [200_000], ".csv"),
+        ("read_npy", first_item, [4_000_000], ".npy"),
+        ("cpu_flat_sum", results.KERNELS / "flat_sum.rdsl", [4_000_000], ".npy"),
+        ("cpu_row_sum", results.KERNELS / "row_sum.rdsl", [4000, 250], ".npy"),
+    ):
+        commands = [command(source, [count, *rest], suffix) for count in (rows, 10 * rows)]
+        record_growth(options, folder, "ten_times_data", name, commands)
 
 
 def cpu_device(options, folder):
@@ -85,7 +172,7 @@ def main():
     parser.add_argument("--nvcc", default="nvcc")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        for rows in compile_time, cpu_device, sizes:
+        for rows in compile_time, source_growth, data_growth, cpu_device, sizes:
             rows(options, Path(folder))
 
 
