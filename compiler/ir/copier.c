@@ -124,9 +124,9 @@ static void copy_effect(Copier *copier, const Stmt *stmt) {
 
 static void copy_postponed_call(Copier *copier, const Stmt *call) {
     Builder *b = copier->b;
-    Storages arrays = {0};
-    for (uint32_t i = 0; i < call->arrays->count; i++)
-        PUSH(b->program->unit, arrays, copied_storage(copier, call->arrays->at[i]));
+    uint32_t count = call->arrays->count;
+    Storages arrays = {NEW_ARRAY(b->program->unit, Storage *, count), count, count};
+    for (uint32_t i = 0; i < count; i++) arrays.at[i] = copied_storage(copier, call->arrays->at[i]);
     Values results = build_call(b, call->function, copied_values(copier, call->operands), arrays);
     for (uint32_t i = 0; i < results.count; i++)
         bind_value(copier, call->results.at[i], build_snapshot(b, results.at[i]));

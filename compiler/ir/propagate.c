@@ -30,7 +30,7 @@ static void list_assignments(Block block, Knowledge *known) {
 
 static void forget_assigned(const Stmt *loop, const Knowledge *known) {
     Stretch stretch = known->assigned_in[loop->id];
-    for (uint32_t i = stretch.begin; i < stretch.end; i++)
+    for (uint32_t i = stretch.begin; i < stretch.end && i < known->assigned.count; i++)
         known->of_register[known->assigned.at[i]] = (Value){0};
 }
 
