@@ -10,7 +10,8 @@ typedef enum Flow { ONWARD, BREAKING, CONTINUING, RETURNING } Flow;
 typedef struct Evaluator {
     Program *program;
     int64_t steps, thread;
-    int64_t clock; /* ticks at each iteration of a forall */
+    int64_t first_thread, end_thread; /* those that reach the statement: the grid's, or one block's */
+    int64_t clock;                    /* ticks at each iteration of a forall */
     int depth;
     struct {
         int64_t began_at, iteration_at;
@@ -95,12 +96,18 @@ static Value only(Scalar scalar) {
     return (Value){.part = {scalar}};
 }
 
+static void copy_parts(Scalar *to, const Scalar *from, Type type) {
+    for (int part = 0; part < part_count(type); part++) to[part] = from[part];
+}
+
 static Value read_with_slack(Evaluator *e, Node *node) {
     int64_t offset = locate(e, node, node);
     if (offset < 0) return (Value){0};
     Value value = load(e, node->variable, offset, node);
-    if (node->field > 1) return only(value.part[node->field - 1]);
-    return value;
+    if (node->part == 0) return value;
+    Value field = {0};
+    copy_parts(field.part, value.part + node->part, node->type);
+    return field;
 }
 
 static Value operate(Evaluator *e, Node *user, Type type, const Scalar operands[3]) {
@@ -114,8 +121,10 @@ static Value operate(Evaluator *e, Node *user, Type type, const Scalar operands[
 
 static Value evaluate_operands(Evaluator *e, Node *node) {
     Value all = {0};
-    for (int i = 0; i < 3 && node->operands[i]; i++) {
-        all.part[i] = evaluate(e, node->operands[i]).part[0];
+    Scalar *next = all.part;
+    for (int i = 0; i < MOST_OPERANDS && node->operands[i]; i++) {
+        copy_parts(next, evaluate(e, node->operands[i]).part, node->operands[i]->type);
+        next += part_count(node->operands[i]->type);
         if (node->kind == OPERATE && node->op == (all.part[0].u ? OR_ELSE : AND_THEN)) break;
     }
     return all;
@@ -142,7 +151,9 @@ static Value evaluate(Evaluator *e, Node *node) {
     case READ: {
         Value value = read_with_slack(e, node);
         if (value.slack > 0) offend(e, node);
-        return (Value){.part = {value.part[0], value.part[1], value.part[2]}};
+        value.slack = 0;
+        value.varies = false;
+        return value;
     }
     case BUILD: return evaluate_operands(e, node);
     case CONVERT: return only(converted(evaluate(e, operands[0]).part[0], operands[0]->type, (Type)node->op));
@@ -184,11 +195,11 @@ static void run_store(Evaluator *e, Node *node) {
     int64_t offset = locate(e, place, node);
     Value value = copies ? read_with_slack(e, source) : evaluate(e, source);
     if (offset < 0) return;
-    if (node->op || place->field) {
+    if (node->op || names_field(place)) {
         Value old = load(e, variable, offset, node);
         if (old.slack > 0) offend(e, node);
-        if (place->field) old.part[place->field - 1] = value.part[0];
-        value = place->field ? old : operate(e, node, place->type, (Scalar[3]){old.part[0], value.part[0]});
+        if (!node->op) copy_parts(old.part + place->part, value.part, place->type);
+        value = node->op ? operate(e, node, place->type, (Scalar[3]){old.part[0], value.part[0]}) : old;
     }
     if (!is_record(variable->type)) value.part[0] = converted(value.part[0], place->type, variable->type);
     store(e, variable, offset, value, node);
@@ -272,9 +283,22 @@ static void run_runs(Evaluator *e, Node *node) {
 
 static void run_threads(Evaluator *e, Node *node) {
     begin_parallel(e);
-    for (e->thread = 0; e->thread < thread_count(e); e->thread++) run_iteration(e, node);
-    e->thread = 0;
+    for (e->thread = e->first_thread; e->thread < e->end_thread; e->thread++) run_iteration(e, node);
+    e->thread = e->first_thread;
     e->depth--;
+}
+
+static void select_threads(Evaluator *e, int64_t first, int64_t count) {
+    e->thread = e->first_thread = first;
+    e->end_thread = first + count;
+}
+
+static void run_blocks(Evaluator *e, Node *node) {
+    for (int64_t first = 0; first < thread_count(e); first += e->program->block_size) {
+        select_threads(e, first, e->program->block_size);
+        run_list(e, node->body);
+    }
+    select_threads(e, 0, thread_count(e));
 }
 
 static void reduce_over_threads(Evaluator *e, Node *node, Accumulator *accumulator, int64_t first,
@@ -303,13 +327,14 @@ static void run_in_block(Evaluator *e, Node *node, int64_t first, int64_t end) {
 
 static void run_collective(Evaluator *e, Node *node) {
     int64_t block = e->program->block_size;
-    reset(node->variable, true);
+    for (int64_t thread = e->first_thread; thread < e->end_thread; thread++)
+        node->variable->cells[thread].is_set = true;
     if (node->op == REDUCE_AND_BROADCAST)
         reduce_over_threads(e, node, node->operands[1]->variable->accumulators, 0, thread_count(e));
     else
-        for (int64_t first = 0; first < thread_count(e); first += block)
+        for (int64_t first = e->first_thread; first < e->end_thread; first += block)
             run_in_block(e, node, first, first + block);
-    e->thread = 0;
+    e->thread = e->first_thread;
 }
 
 static Flow run_statement(Evaluator *e, Node *node) {
@@ -327,6 +352,7 @@ static Flow run_statement(Evaluator *e, Node *node) {
     case FEED: run_feed(e, node); break;
     case FORALL: run_forall(e, node); break;
     case RUNS: run_runs(e, node); break;
+    case BLOCKS: run_blocks(e, node); break;
     case THREADS: run_threads(e, node); break;
     case COLLECTIVE: run_collective(e, node); break;
     default: break;
@@ -358,6 +384,7 @@ static void run_program(Evaluator *e) {
     for (Variable *variable = first; variable < end; variable++)
         if (variable->storage <= INOUT) start_parameter(variable);
     e->program->faults = false;
+    select_threads(e, 0, thread_count(e));
     run_list(e, e->program->body);
     for (Variable *variable = first; variable < end; variable++)
         for (int64_t i = 0; variable->reducer && variable->storage <= INOUT && i < variable->length; i++)

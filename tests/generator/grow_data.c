@@ -3,6 +3,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 Type any_number_type(Grower *g) {
     return (Type)between(g, I32, F64);
@@ -47,28 +48,61 @@ Variable *new_parameter(Grower *g, Variable description) {
         for (int part = 0; part < part_count(variable->type); part++)
             value.part[part] =
                 random_scalar(g, part_type(variable->type, part), variable->is_tame, special_percent);
+        if (variable->type == AFFINE || variable->type == TRAIL)
+            value.part[0].u |= 1; /* lest a chain die out */
         set_item(variable, i, value);
     }
     return variable;
 }
 
+void maybe_raise_rank(Grower *g, Variable *description) {
+    enum { MOST_ITEMS = 10000 }; /* before a dimension is added */
+    Domain *dimensions = description->dimensions;
+    if (dimensions[0] == NO_DOMAIN || !chance(g, g->is_ordinary ? 5 : 25)) return;
+    while (dimensions[MOST_RANK - 1] == NO_DOMAIN && item_count(g->program, dimensions) <= MOST_ITEMS) {
+        int at = between(g, description->count != NULL, MOST_RANK - 1);
+        while (at > 0 && dimensions[at - 1] == NO_DOMAIN) at--;
+        memmove(dimensions + at + 1, dimensions + at, (size_t)(MOST_RANK - 1 - at) * sizeof *dimensions);
+        dimensions[at] = chance(g, 70) ? LAYERS : FOUR;
+        if (chance(g, 25)) break;
+    }
+}
+
+/* Long inputs go mostly to ordinary programs, which are cheap to run. */
 static int random_length(Grower *g) {
-    int scale = between(g, 0, 99);
-    if (scale < 8) return between(g, 0, 3);
-    if (scale < 40) return between(g, 4, 700);
-    if (scale >= 88) return between(g, 20500, 70000);
-    int edge = 1 << between(g, 5, 13);
+    if (chance(g, g->is_ordinary ? 30 : 8)) return between(g, 8200, 50000);
+    if (chance(g, 8)) return between(g, 0, 3);
+    if (chance(g, 40)) return between(g, 4, g->is_ordinary ? 5000 : 700);
+    int edge = 1 << between(g, 5, g->is_ordinary ? 13 : 12);
     return edge + between(g, -1, 1);
+}
+
+typedef enum Pattern { EQUAL_PIECES, EVEN_PIECES, MIXED_PIECES, STRETCHES_OF_PIECES } Pattern;
+
+/* `mean` may change, for the pieces that follow. */
+static int next_piece(Grower *g, Pattern pattern, int *mean) {
+    switch (pattern) {
+    case EQUAL_PIECES: return *mean;
+    case MIXED_PIECES: return between(g, 0, 1 << between(g, 0, chance(g, 90) ? 5 : 13));
+    case STRETCHES_OF_PIECES:
+        if (between(g, 0, 1000) < *mean + 10) *mean = 1 << between(g, 0, 11);
+        return between(g, 0, 2 * *mean);
+    default: return between(g, 0, 2 * *mean);
+    }
 }
 
 /* Cuts 0..total into pieces. Returns their count; bounds has room for 2 * total + 4 items. */
 static int cut_into_pieces(Grower *g, int total, int least, int *bounds) {
-    static const int means[] = {1, 2, 4, 16, 33, 130, 600, 5000};
+    static const int means[] = {1, 2, 4, 8, 16, 32, 33, 130, 600, 5000};
+    static const Pattern patterns[] = {EQUAL_PIECES, EVEN_PIECES,  EVEN_PIECES,
+                                       MIXED_PIECES, MIXED_PIECES, STRETCHES_OF_PIECES};
+    Pattern pattern = DRAW_FROM(&g->seed, patterns);
     int mean = DRAW_FROM(&g->seed, means), count = 0;
-    int long_piece_at = chance(g, total > 20000 ? 70 : 25) ? between(g, 0, total / 50) : total;
-    if (total > 5000 && mean < 4) mean = 4;
+    int long_piece_at = chance(g, total > 16000 ? 35 : 15) ? between(g, 0, total / 50) : total;
+    if (total > 5000 && mean < 4 && !g->is_ordinary) mean = 4;
     for (bounds[0] = 0; bounds[count] < total || (count <= total && least == 0 && chance(g, 30)); count++) {
-        int length = between(g, count < total ? least : 1, 2 * mean), left = total - bounds[count];
+        int length = next_piece(g, pattern, &mean), left = total - bounds[count];
+        if (length == 0) length = count < total ? least : 1;
         if (bounds[count] >= long_piece_at && left > 0) {
             length = left - between(g, 0, left / 50);
             long_piece_at = total;
@@ -101,25 +135,32 @@ static void grow_segments(Grower *g, const int *bounds) {
     }
 }
 
-static void grow_keys_and_groups(Grower *g, int *bounds) {
+static void grow_keys(Grower *g, int *bounds) {
     static const Type types[] = {I32, I32, I64, U8, F32, F64, I16};
-    int total = (int)g->program->extents[ITEMS], bins = (int)g->program->extents[BINS];
-    int count = cut_into_pieces(g, total, 1, bounds), crowded_percent = chance(g, 30) ? 90 : 0;
+    int total = (int)g->program->extents[ITEMS], count = cut_into_pieces(g, total, 1, bounds);
     g->key = new_structure(g, "key", DRAW_FROM(&g->seed, types), ITEMS);
-    g->groups = new_structure(g, "groups", I32, ITEMS);
     for (int run = 0; run < count; run++)
         for (int i = bounds[run]; i < bounds[run + 1]; i++) set_whole(g->key, i, run % 5);
-    for (int i = 0; i < total; i++) {
-        if (is_real(g->key->type) && between(g, 0, 999) == 0)
-            set_item(g->key, i, (Value){.part = {{.f = NAN}}});
-        set_whole(g->groups, i, chance(g, crowded_percent) ? bins / 2 : between(g, 0, bins - 1));
+    for (int i = 0; i < total && is_real(g->key->type); i++)
+        if (between(g, 0, 999) == 0) set_item(g->key, i, (Value){.part = {{.f = NAN}}});
+}
+
+/* Scattered, crowded on one index, or in stretches of one. */
+static void grow_links(Grower *g, const char *name, Domain domain) {
+    static const Type types[] = {I32, I32, I32, I64, U32};
+    int last = (int)g->program->extents[domain] - 1, index = 0;
+    int crowded_percent = chance(g, 25) ? 90 : 0, repeated_percent = chance(g, 25) ? 95 : 0;
+    Variable *links = g->links[domain] = new_structure(g, name, DRAW_FROM(&g->seed, types), ITEMS);
+    for (int i = 0; i < links->length; i++) {
+        if (!chance(g, repeated_percent)) index = chance(g, crowded_percent) ? last / 2 : between(g, 0, last);
+        set_whole(links, i, index);
     }
 }
 
 void grow_sizes_and_structure(Grower *g) {
-    static const char *const names[] = {"n", "m", "rows", "columns", "k"};
-    static const int sides[] = {1, 2, 3, 4, 7, 16, 31, 32, 33, 128, 130},
-                     bins[] = {1, 2, 7, 7, 33, 256, 300, 5000};
+    static const char *const names[] = {"n", "m", "rows", "columns", "k", "layers"};
+    static const int sides[] = {1, 2, 3, 4, 7, 8, 16, 31, 32, 33, 64, 128, 130, 512, 1000},
+                     bins[] = {1, 2, 7, 7, 16, 33, 256, 300, 1024, 5000, 9000};
     int64_t *extents = g->program->extents;
     int total = random_length(g), side = DRAW_FROM(&g->seed, sides);
     int *bounds = zeroed(2 * total + 4, sizeof *bounds);
@@ -130,13 +171,17 @@ void grow_sizes_and_structure(Grower *g) {
     extents[is_tall ? COLUMNS : ROWS] = side;
     extents[is_tall ? ROWS : COLUMNS] = (total + side - 1) / side;
     extents[BINS] = DRAW_FROM(&g->seed, bins);
+    extents[LAYERS] = between(g, 1, 3);
     extents[FOUR] = 4;
-    for (Domain domain = ITEMS; domain <= BINS; domain++) {
+    for (Domain domain = ITEMS; domain <= (Domain)LAST_SIZE; domain++) {
         Variable size = {.storage = SIZE, .type = I64, .is_hidden = domain != ITEMS};
         snprintf(size.name, sizeof size.name, "%s", names[domain - ITEMS]);
         set_whole(add_variable(g->program, size), 0, extents[domain]);
     }
     grow_segments(g, bounds);
-    grow_keys_and_groups(g, bounds);
+    grow_keys(g, bounds);
+    grow_links(g, "groups", BINS);
+    grow_links(g, "col", ITEMS);
+    grow_links(g, "targets", SEGMENTS);
     free(bounds);
 }

@@ -24,6 +24,10 @@ Node *reading_of(Grower *g, Variable *variable, Node *index) {
                     (Node){READ, loads_as(variable->type), .variable = variable, .operands = {index}});
 }
 
+Node *place_of(Grower *g, Variable *variable) {
+    return add_node(g->program, (Node){PLACE, loads_as(variable->type), .variable = variable});
+}
+
 static Node *choice_of(Grower *g, Node *condition, Node *a, Node *b) {
     return add_node(g->program, (Node){CHOOSE, a->type, .operands = {condition, a, b}});
 }
@@ -72,11 +76,15 @@ Variable *pick_index(Grower *g, Domain domain) {
     return found;
 }
 
-static Node *random_index(Grower *g, Domain domain) {
+Node *random_index(Grower *g, Domain domain) {
     Variable *index = pick_index(g, domain), *item = pick_index(g, ITEMS);
     Node *extent =
         domain == FOUR ? literal_of(g, I64, 4) : reading_of(g, size_of_domain(g->program, domain), NULL);
-    if (domain == BINS && item && chance(g, 70)) return reading_of(g, g->groups, reading_of(g, item, NULL));
+    if (g->links[domain] && item && chance(g, index ? 12 : g->is_ordinary ? 100 : 70))
+        return reading_of(g, g->links[domain], reading_of(g, item, NULL));
+    if (index && g->is_ordinary && chance(g, 90)) return reading_of(g, index, NULL);
+    if (!index && is_short_domain(domain) && chance(g, 70))
+        return literal_of(g, I64, between(g, 0, (int)g->program->extents[domain] - 1));
     if (!index || chance(g, 4)) {
         Node *any = conversion_of(g, random_expression(g, U32, 0), I64);
         return operation_of(g, MODULO, any, extent);
@@ -103,11 +111,19 @@ Node *random_place(Grower *g, Variable *variable, Kind kind) {
 Node *reading_of_part(Grower *g, Variable *variable, int part) {
     if (variable->reducer) claim_accumulator(g, variable, false);
     Node *reading = random_place(g, variable, READ);
-    if (is_record(variable->type)) {
-        reading->field = part + 1;
-        reading->type = loads_as(part_type(variable->type, part));
-    }
+    reading->part = part;
+    reading->type = loads_as(part_type(variable->type, part));
     return reading;
+}
+
+Type narrow_to_field(Grower *g, Node *place) {
+    Type type = place->type;
+    int part = between(g, 0, part_count(type) - 1), within = part;
+    do type = field_holding(type, &within)->type;
+    while (is_record(type) && chance(g, 60));
+    place->part = part - within;
+    place->type = loads_as(type);
+    return type;
 }
 
 static Node *random_reading(Grower *g, Variable *variable) {
@@ -116,10 +132,17 @@ static Node *random_reading(Grower *g, Variable *variable) {
 
 /* ---- Leaves ---- */
 
+static bool is_indexed_by_loops(Grower *g, const Variable *variable) {
+    for (int d = 0; d < variable->rank; d++)
+        if (!is_short_domain(variable->dimensions[d]) && !pick_index(g, variable->dimensions[d]))
+            return false;
+    return true;
+}
+
 static bool is_readable(Grower *g, const Variable *variable, int unused) {
     (void)unused;
     if (variable->reducer && !may_use_accumulator(g, variable, false)) return false;
-    return variable->rank == 0 || pick_index(g, variable->dimensions[0]) || chance(g, 15);
+    return is_indexed_by_loops(g, variable) || chance(g, 15);
 }
 
 /* Reading these is what calls for barriers. */
@@ -128,28 +151,37 @@ static bool is_earlier_result(Grower *g, const Variable *variable, int unused) {
 }
 
 static bool is_input_like(Grower *g, const Variable *variable, int tame_only) {
-    if (variable->storage != INPUT || (tame_only && !variable->is_tame)) return false;
-    for (int d = 0; d < variable->rank; d++)
-        if (!pick_index(g, variable->dimensions[d])) return false;
-    return true;
+    return variable->storage == INPUT && (variable->is_tame || !tame_only) &&
+           is_indexed_by_loops(g, variable);
 }
 
-/* An input that the loops around can index, or else a value parameter. */
-static Node *random_input(Grower *g, Type type, bool tame_only) {
-    Variable *input = pick_variable(g, is_input_like, tame_only);
-    if (input && (chance(g, 60) || g->program->variable_count > 100)) return random_reading(g, input);
-    Variable description = {.storage = BY_VALUE, .type = type, .is_tame = tame_only || chance(g, 40)};
+/* An input that the loops around can index, perhaps through a gather, or else a value parameter. */
+static Variable describe_input(Grower *g, Type type, bool is_tame) {
+    Variable description = {.storage = BY_VALUE, .type = type, .is_tame = is_tame};
+    Domain *dimensions = description.dimensions;
     for (int i = 0; i < g->scope.visible; i++) {
         Domain domain = g->locals[i]->indexes;
-        if (domain != NO_DOMAIN && domain != FOUR) description.dimensions[0] = domain;
+        if (domain != NO_DOMAIN && !is_short_domain(domain)) dimensions[0] = domain;
     }
-    bool in_matrix = description.dimensions[0] == ROWS || description.dimensions[0] == COLUMNS;
-    if (in_matrix && pick_index(g, ROWS) && pick_index(g, COLUMNS))
-        memcpy(description.dimensions, (Domain[]){ROWS, COLUMNS}, sizeof description.dimensions);
-    if (description.dimensions[0] != NO_DOMAIN) {
-        description.storage = INPUT;
-        if (chance(g, 50)) description.type = any_memory_type(g);
+    if (dimensions[0] == NO_DOMAIN) return description;
+    if (dimensions[0] == ITEMS && chance(g, 12)) dimensions[0] = chance(g, 50) ? BINS : SEGMENTS;
+    bool in_matrix = dimensions[0] == ROWS || dimensions[0] == COLUMNS;
+    if (in_matrix && pick_index(g, ROWS) && pick_index(g, COLUMNS)) {
+        dimensions[0] = ROWS;
+        dimensions[1] = COLUMNS;
     }
+    description.storage = INPUT;
+    maybe_raise_rank(g, &description);
+    return description;
+}
+
+static Node *random_input(Grower *g, Type type, bool tame_only) {
+    Variable *input = pick_variable(g, is_input_like, tame_only);
+    if (input && (chance(g, g->is_ordinary ? 25 : 60) || g->program->variable_count > 100))
+        return random_reading(g, input);
+    Variable description = describe_input(g, type, tame_only || chance(g, 40));
+    if (description.storage == INPUT && chance(g, g->is_ordinary ? 15 : 50))
+        description.type = any_memory_type(g);
     return random_reading(g, new_parameter(g, description));
 }
 
@@ -163,6 +195,7 @@ static Node *random_literal(Grower *g, Type type) {
 }
 
 static Node *random_leaf(Grower *g, Type type) {
+    if (g->is_ordinary && chance(g, 70)) return conversion_of(g, random_input(g, type, false), type);
     if (g->scope.in_threads && chance(g, 35)) {
         int which = between(g, 0, chance(g, 80) ? LANE_IDX : POSITION_COUNT - 1);
         return conversion_of(g, add_node(g->program, (Node){POSITION, I64, .op = which}), type);
@@ -203,18 +236,39 @@ static Node *random_operation(Grower *g, Type type, int depth) {
     return node;
 }
 
-static bool is_readable_as(Grower *g, const Variable *variable, int type) {
-    return variable->type == (Type)type && is_readable(g, variable, 0);
+/* The first part of a struct of the type `wanted`, at any depth of `type`; or -1. */
+static int find_struct(Type type, Type wanted) {
+    if (type == wanted) return 0;
+    const TypeInfo *info = &type_table[type];
+    for (int i = 0, first = 0; i < info->field_count; first += part_count(info->fields[i++].type)) {
+        int found = find_struct(info->fields[i].type, wanted);
+        if (found >= 0) return first + found;
+    }
+    return -1;
+}
+
+static bool holds_readable(Grower *g, const Variable *variable, int type) {
+    return find_struct(variable->type, (Type)type) >= 0 && is_readable(g, variable, 0);
+}
+
+static Variable *maybe_holder_of(Grower *g, Type type) {
+    Variable *holder = chance(g, 30) ? pick_variable(g, holds_readable, (int)type) : NULL;
+    if (holder || !chance(g, g->is_ordinary ? 50 : 10)) return holder;
+    Variable description = describe_input(g, type, chance(g, 40));
+    return description.storage == INPUT ? new_parameter(g, description) : NULL;
 }
 
 static Node *random_record(Grower *g, Type type, int depth) {
-    Variable *variable = chance(g, 30) ? pick_variable(g, is_readable_as, (int)type) : NULL;
-    if (variable && variable->reducer) claim_accumulator(g, variable, false);
-    if (variable) return random_place(g, variable, READ);
+    Variable *holder = maybe_holder_of(g, type);
+    if (holder) {
+        Node *reading = reading_of_part(g, holder, find_struct(holder->type, type));
+        reading->type = type;
+        return reading;
+    }
     Node *node = add_node(g->program, (Node){BUILD, .type = type});
-    for (int part = 0; part < part_count(type); part++) {
-        Type field = part_type(type, part);
-        node->operands[part] = conversion_of(g, random_expression(g, loads_as(field), depth), field);
+    for (int i = 0; i < type_table[type].field_count; i++) {
+        Type field = type_table[type].fields[i].type;
+        node->operands[i] = conversion_of(g, random_expression(g, loads_as(field), depth), field);
     }
     return node;
 }
@@ -233,7 +287,7 @@ static Node *random_inner_node(Grower *g, Type type, int depth) {
 }
 
 Node *random_expression(Grower *g, Type type, int depth) {
-    if (depth == 0 || chance(g, 30))
+    if (depth == 0 || chance(g, g->is_ordinary ? 65 : 30))
         return is_record(type) ? random_record(g, type, 0) : random_leaf(g, type);
     bool was_in_function = g->scope.in_function, outlined = !g->scope.in_threads && chance(g, 8);
     g->scope.in_function |= outlined;
@@ -244,7 +298,8 @@ Node *random_expression(Grower *g, Type type, int depth) {
 }
 
 static Node *random_pair(Grower *g, Type type) {
-    Variable *index = pick_index(g, chance(g, 70) ? ITEMS : COLUMNS);
+    Variable *index = pick_index(g, ITEMS);
+    if (!index) index = pick_index(g, COLUMNS);
     Node *value = random_expression(g, part_type(type, 0), 1);
     Node *position = index ? reading_of(g, index, NULL) : conversion_of(g, random_expression(g, U32, 0), I64);
     return add_node(g->program, (Node){BUILD, type, .operands = {value, position}});
@@ -252,6 +307,12 @@ static Node *random_pair(Grower *g, Type type) {
 
 static Node *random_odd(Grower *g, Node *value) {
     return operation_of(g, BIT_OR, value, literal_of(g, value->type, 1));
+}
+
+/* A term of a dot product, or with a gather that of a sparse matrix's row. */
+static Node *random_product(Grower *g, Type type) {
+    Node *first = conversion_of(g, random_input(g, type, true), type);
+    return operation_of(g, TIMES, first, conversion_of(g, random_input(g, type, true), type));
 }
 
 /* Chosen so that products neither die out nor depend on their grouping, and many sums are exact. */
@@ -262,11 +323,13 @@ Node *random_operand(Grower *g, const Reducer *reducer, Type type) {
         return choice_of(g, condition, literal_of(g, type, -1), literal_of(g, type, 1));
     }
     if (is_real(type) && reducer == &reducer_table[SUM] && chance(g, 85)) {
+        if (chance(g, 20)) return random_product(g, type);
         if (chance(g, 70)) return conversion_of(g, random_input(g, type, chance(g, 40)), type);
         return conversion_of(
             g, operation_of(g, BIT_AND, random_expression(g, I32, 1), literal_of(g, I32, 15)), type);
     }
     Node *value = random_expression(g, type, between(g, 0, is_record(type) ? 1 : 2));
-    if (type == AFFINE && value->kind == BUILD) value->operands[0] = random_odd(g, value->operands[0]);
+    Node *map = type == TRAIL && value->kind == BUILD ? value->operands[0] : value;
+    if (map->type == AFFINE && map->kind == BUILD) map->operands[0] = random_odd(g, map->operands[0]);
     return reducer->op == TIMES ? random_odd(g, value) : value;
 }

@@ -1,13 +1,22 @@
 /* Loops of every shape: flat, segments, rows and columns, runs, and ranges that depend on data. */
 #include "tests/generator/grow.h"
 
+#include <string.h>
+
 enum { MOST_REPEATS = 150000, MOST_PHASES = 6 };
+
+/* What a loop's index is to those of the loops around, which together belong to one iteration. */
+typedef enum Ownership {
+    SHARES,  /* other iterations have the same values */
+    JOINS,   /* it is one more of them */
+    REPLACES /* no other iteration has any of its values */
+} Ownership;
 
 typedef struct Range {
     Node *begin, *end;
     Domain domain;
-    double length;   /* about */
-    bool is_private; /* to the iteration that owns it */
+    double length; /* about */
+    Ownership ownership;
 } Range;
 
 bool may_grow_forall(const Grower *g) {
@@ -20,13 +29,21 @@ static double extent_of(const Grower *g, Domain domain) {
     return (double)g->program->extents[domain];
 }
 
-static Range whole_range(Grower *g, Domain domain) {
+/* Whether an array can have this dimension beside those of the owners. */
+static bool may_join_owners(const Grower *g, Domain domain) {
     Variable *const *owner = g->scope.owner;
-    Domain across = domain == ROWS ? COLUMNS : domain == COLUMNS ? ROWS : NO_DOMAIN;
-    Range range = {literal_of(g, I64, 0), reading_of(g, size_of_domain(g->program, domain), NULL), domain,
-                   extent_of(g, domain), false};
-    range.is_private = g->scope.depth == 0 || (owner[0] && !owner[1] && owner[0]->indexes == across);
-    return range;
+    if (!owner[0] || owner[MOST_RANK - 1]) return false;
+    for (int d = 0; d < MOST_RANK && owner[d]; d++) {
+        Domain owned = owner[d]->indexes;
+        bool is_across = (owned == ROWS && domain == COLUMNS) || (owned == COLUMNS && domain == ROWS);
+        if (owned != LAYERS && domain != LAYERS && !is_across) return false;
+    }
+    return true;
+}
+
+static Range whole_range(Grower *g, Domain domain) {
+    return (Range){literal_of(g, I64, 0), reading_of(g, size_of_domain(g->program, domain), NULL), domain,
+                   extent_of(g, domain), g->scope.depth == 0 || may_join_owners(g, domain) ? JOINS : SHARES};
 }
 
 static Range trimmed(Grower *g, Range range) {
@@ -43,7 +60,7 @@ static Range segment_range(Grower *g, Variable *segment) {
     range.begin = reading_of(g, is_partition ? g->offsets : g->begins, reading_of(g, segment, NULL));
     range.end = is_partition ? reading_of(g, g->offsets, operation_of(g, PLUS, last, literal_of(g, I64, 1)))
                              : reading_of(g, g->ends, last);
-    range.is_private = g->scope.depth == 0 || (is_partition && g->scope.owner[0] == segment);
+    if (is_partition && g->scope.owner[0] == segment) range.ownership = REPLACES;
     return range;
 }
 
@@ -52,14 +69,15 @@ static Range small_range(Grower *g) {
     if (item && chance(g, 40)) {
         Node *end = operation_of(g, PLUS, reading_of(g, item, NULL), literal_of(g, I64, between(g, 1, 5)));
         end = operation_of(g, LEAST, end, reading_of(g, size_of_domain(g->program, ITEMS), NULL));
-        return (Range){reading_of(g, item, NULL), end, ITEMS, 3, false};
+        return (Range){reading_of(g, item, NULL), end, ITEMS, 3, SHARES};
     }
+    if (chance(g, 25)) return whole_range(g, LAYERS);
     if (chance(g, 35))
-        return (Range){literal_of(g, I64, 0), literal_of(g, I64, between(g, 2, 4)), FOUR, 3, false};
+        return (Range){literal_of(g, I64, 0), literal_of(g, I64, between(g, 2, 4)), FOUR, 3, SHARES};
     int mask = g->scope.depth > 0 && g->scope.repeats < 2000 && chance(g, 40) ? 63 : 3;
     Node *begin = literal_of(g, I64, between(g, -1, 1));
     return (Range){begin, operation_of(g, BIT_AND, random_expression(g, I64, 1), literal_of(g, I64, mask)),
-                   NO_DOMAIN, mask / 2.0, false};
+                   NO_DOMAIN, mask / 2.0, SHARES};
 }
 
 /* The range that the loop around leads to, if there is one. */
@@ -68,20 +86,30 @@ static Range inner_range(Grower *g) {
     Variable *run = g->scope.run;
     if (run)
         return (Range){reading_of(g, run + 1, NULL), reading_of(g, run + 2, NULL), ITEMS, 1,
-                       g->scope.owner[0] == run};
+                       g->scope.owner[0] == run ? REPLACES : SHARES};
     if (segment && !pick_index(g, ITEMS)) return segment_range(g, segment);
     if (!row != !column) return whole_range(g, row ? COLUMNS : ROWS);
-    return chance(g, 15) ? whole_range(g, (Domain)between(g, ITEMS, BINS)) : small_range(g);
+    bool follows_layers = g->scope.depth == 1 && !segment && !row && pick_index(g, LAYERS);
+    return follows_layers || chance(g, 15) ? whole_range(g, (Domain)between(g, ITEMS, BINS)) : small_range(g);
 }
 
 static Range random_range(Grower *g, Kind kind) {
-    static const Domain outermost[] = {ITEMS,    ITEMS,    ITEMS, ITEMS, SEGMENTS, SEGMENTS,
-                                       SEGMENTS, SEGMENTS, ROWS,  ROWS,  COLUMNS,  BINS};
+    static const Domain outermost[] = {ITEMS,    ITEMS, ITEMS, ITEMS,   SEGMENTS, SEGMENTS, SEGMENTS,
+                                       SEGMENTS, ROWS,  ROWS,  COLUMNS, BINS,     LAYERS};
     if (g->has_flat_phases && g->scope.depth == 0 && kind == FORALL) return trimmed(g, whole_range(g, ITEMS));
     if (chance(g, 8) || (g->scope.depth == 0 && kind == FOR)) return small_range(g);
     Range range =
         trimmed(g, g->scope.depth == 0 ? whole_range(g, DRAW_FROM(&g->seed, outermost)) : inner_range(g));
     return g->scope.repeats * range.length > MOST_REPEATS ? small_range(g) : range;
+}
+
+/* Rows come before columns, whichever loop is the outer one. */
+static void join_owners(Scope *scope, Variable *index) {
+    int at = 0;
+    while (scope->owner[at]) at++;
+    for (; at > 0 && index->indexes == ROWS && scope->owner[at - 1]->indexes == COLUMNS; at--)
+        scope->owner[at] = scope->owner[at - 1];
+    scope->owner[at] = index;
 }
 
 static Scope open_loop(Grower *g, Node *loop, Range range) {
@@ -94,14 +122,12 @@ static Scope open_loop(Grower *g, Node *loop, Range range) {
     if (is_parallel) {
         scope->loops[scope->depth++] = ++g->loop_count;
         scope->can_return = false;
-        scope->owner[0] = scope->owner[1] = NULL;
     }
+    if (range.ownership == REPLACES || (is_parallel && range.ownership == SHARES))
+        memset(scope->owner, 0, sizeof scope->owner);
     Variable *index = loop->variable =
         add_local(g, (Variable){.storage = FIXED, .type = I64, .indexes = range.domain});
-    if (!range.is_private || scope->depth == 0) return outer;
-    bool in_matrix = outer.depth > 0 && range.domain != ITEMS;
-    scope->owner[0] = in_matrix && range.domain == COLUMNS ? outer.owner[0] : index;
-    scope->owner[1] = !in_matrix ? NULL : range.domain == COLUMNS ? index : outer.owner[0];
+    if (range.ownership != SHARES && scope->depth > 0) join_owners(scope, index);
     return outer;
 }
 
@@ -113,21 +139,46 @@ Scope open_loop_over(Grower *g, Kind kind, Domain domain) {
     return open_range_loop(g, kind, whole_range(g, domain));
 }
 
+Scope open_for(Grower *g, Node *begin, Node *end, int usual_length) {
+    return open_range_loop(g, FOR, (Range){begin, end, .length = usual_length});
+}
+
+Scope open_inner_loop(Grower *g) {
+    return open_range_loop(g, FORALL, inner_range(g));
+}
+
 static bool is_key(Grower *g, const Variable *variable, int unused) {
     (void)g, (void)unused;
     return !variable->reducer && variable->rank == 1 && variable->dimensions[0] == ITEMS;
 }
 
-static Scope open_runs(Grower *g) {
-    Variable *key = chance(g, 35) ? pick_variable(g, is_key, 0) : g->key;
-    Node *place = add_node(g->program, (Node){PLACE, .variable = key});
+/* From here on, outputs with an item for each run are counted. */
+static void count_runs(Grower *g, Variable *key) {
+    Variable *run = g->scope.run;
+    Variable description = {.storage = OUTPUT, .reducer = &reducer_table[SUM], .is_hidden = true};
+    description.type = chance(g, 60) ? I64 : (Type)between(g, I32, U64);
+    Variable *count = g->scope.count = new_parameter(g, description);
+    Node *one = literal_of(g, count->type, 1);
+    add_statement(g, (Node){FEED, .operands = {place_of(g, count), one}});
+    if (chance(g, 80)) grow_use_of(g, reading_of(g, key, reading_of(g, run + 1, NULL)));
+    if (chance(g, 30)) {
+        Node *end = reading_of(g, run + 2, NULL);
+        grow_use_of(g, operation_of(g, MINUS, end, reading_of(g, run + 1, NULL)));
+    }
+}
+
+Scope open_runs(Grower *g) {
+    Variable *key = chance(g, g->is_ordinary ? 10 : 35) ? pick_variable(g, is_key, 0) : g->key;
+    Node *place = place_of(g, key);
+    bool runs_once = g->scope.nesting == 1;
     Node *loop = add_statement(
         g, (Node){RUNS, .op = loads_as(key->type) == I32 && chance(g, 30), .operands = {place}});
     Scope outer =
-        open_loop(g, loop, (Range){.domain = ITEMS, .length = extent_of(g, ITEMS), .is_private = true});
+        open_loop(g, loop, (Range){.domain = ITEMS, .length = extent_of(g, ITEMS), .ownership = REPLACES});
     add_local(g, (Variable){.storage = FIXED, .type = I64, .indexes = ITEMS});
     add_local(g, (Variable){.storage = FIXED, .type = I64});
     g->scope.run = loop->variable;
+    if (runs_once && !is_record(key->type) && chance(g, 60)) count_runs(g, key);
     return outer;
 }
 

@@ -21,12 +21,13 @@ static Variable *declare(Grower *g, Variable description, Node *start) {
 }
 
 static Type any_value_type(Grower *g) {
-    return chance(g, 12) ? (Type)between(g, AFFINE, ITEM) : (Type)between(g, BOOL, F64);
+    return chance(g, 18) ? (Type)between(g, AFFINE, LAST_STRUCT) : (Type)between(g, BOOL, F64);
 }
 
-/* Struct parameters are never inputs, so that every input fits a plain .npy file. */
+/* A single struct is never an input, so that every input is a number or a .npy file. */
 static Variable *new_output(Grower *g, Variable description) {
-    description.storage = !is_record(description.type) && chance(g, 40) ? INOUT : OUTPUT;
+    bool may_be_input = !description.count && (description.dimensions[0] || !is_record(description.type));
+    description.storage = may_be_input && chance(g, 40) ? INOUT : OUTPUT;
     description.is_tame = true;
     if (description.reducer && description.reducer->lacks_identity) description.storage = INOUT;
     return new_parameter(g, description);
@@ -35,11 +36,14 @@ static Variable *new_output(Grower *g, Variable description) {
 /* ---- Accumulators ---- */
 
 Variable random_accumulator(Grower *g, bool commutative, bool with_identity) {
+    static const int usual[] = {SUM, SUM, MIN, MAX, ARGMAX, EXACT_SUM};
     if (chance(g, 12))
         return (Variable){
             .storage = CHANGEABLE, .type = chance(g, 60) ? F32 : F64, .reducer = &reducer_table[SUM]};
     const Reducer *reducer;
-    do reducer = &reducer_table[chance(g, 12) ? SUM : between(g, 0, REDUCER_COUNT - 1)];
+    do
+        reducer = &reducer_table[chance(g, g->is_ordinary ? 45 : 15) ? DRAW_FROM(&g->seed, usual)
+                                                                     : between(g, 0, REDUCER_COUNT - 1)];
     while ((commutative && reducer->is_ordered) || (with_identity && reducer->lacks_identity));
     Type type = reducer->type;
     if (!reducer->source) {
@@ -57,11 +61,12 @@ Variable *grow_accumulator(Grower *g) {
                    has_start ? random_operand(g, description.reducer, description.type) : NULL);
 }
 
-static Variable *new_output_accumulator(Grower *g) {
-    bool is_array = chance(g, 25);
+Variable *new_output_accumulator(Grower *g, bool is_array) {
     Variable description = random_accumulator(g, is_array || g->scope.in_threads, is_array || chance(g, 50));
-    if (description.reducer->lacks_identity && is_record(description.type)) return new_output_accumulator(g);
+    if (description.reducer->lacks_identity && is_record(description.type))
+        return new_output_accumulator(g, is_array);
     if (is_array) description.dimensions[0] = pick_index(g, SEGMENTS) && chance(g, 30) ? SEGMENTS : BINS;
+    maybe_raise_rank(g, &description);
     return new_output(g, description);
 }
 
@@ -84,14 +89,16 @@ static bool is_feedable(Grower *g, const Variable *variable, int unused) {
 
 static void grow_feed(Grower *g) {
     Variable *accumulator = chance(g, 80) ? pick_variable(g, is_feedable, 0) : NULL;
-    grow_feed_of(g, accumulator ? accumulator : new_output_accumulator(g));
+    grow_feed_of(g, accumulator ? accumulator : new_output_accumulator(g, chance(g, 25)));
 }
 
 /* ---- Stores ---- */
 
 static Variable owned_array(const Grower *g, Type type) {
     Variable description = {.type = type, .is_hidden = g->scope.unordered};
-    for (int d = 0; d < 2 && g->scope.owner[d]; d++) description.dimensions[d] = g->scope.owner[d]->indexes;
+    for (int d = 0; d < MOST_RANK && g->scope.owner[d]; d++)
+        description.dimensions[d] = g->scope.owner[d]->indexes;
+    if (g->scope.run && g->scope.owner[0] == g->scope.run) description.count = g->scope.count;
     return description;
 }
 
@@ -99,10 +106,26 @@ static bool may_store(const Grower *g) {
     return g->scope.owner[0] || (g->scope.depth == 0 && !g->scope.in_function);
 }
 
+/* The owners index the dimensions that they match, in order, and anything indexes the short ones between. */
+static bool has_owned_places(const Grower *g, const Variable *array) {
+    int matched = 0;
+    for (int d = 0; d < array->rank; d++) {
+        const Variable *owner = g->scope.owner[matched];
+        if (owner && owner->indexes == array->dimensions[d])
+            matched++;
+        else if (!is_short_domain(array->dimensions[d]))
+            return false;
+    }
+    return matched == MOST_RANK || !g->scope.owner[matched];
+}
+
 static Node *owned_place(Grower *g, Variable *array) {
-    Node *place = reading_of(g, array, NULL);
-    place->kind = PLACE;
-    for (int d = 0; d < array->rank; d++) place->operands[d] = reading_of(g, g->scope.owner[d], NULL);
+    Node *place = place_of(g, array);
+    Variable **owner = g->scope.owner;
+    for (int d = 0; d < array->rank; d++) {
+        bool is_owned = *owner && (*owner)->indexes == array->dimensions[d];
+        place->operands[d] = is_owned ? reading_of(g, *owner++, NULL) : random_index(g, array->dimensions[d]);
+    }
     return place;
 }
 
@@ -115,8 +138,7 @@ static void add_store(Grower *g, Node *place, bool may_update) {
         op = NO_OPERATOR;
     Node *value;
     if (is_record(type) && may_update && chance(g, 40)) {
-        place->field = between(g, 1, part_count(type));
-        Type field = part_type(type, place->field - 1);
+        Type field = narrow_to_field(g, place);
         value = conversion_of(g, random_expression(g, loads_as(field), 1), field);
     } else {
         value = random_expression(g, place->type, 2);
@@ -127,22 +149,24 @@ static void add_store(Grower *g, Node *place, bool may_update) {
 static bool is_storable(Grower *g, const Variable *variable, int unused) {
     (void)unused;
     if (variable->reducer || !is_writable_memory(variable)) return false;
-    Variable owned = owned_array(g, BOOL);
-    return g->scope.depth == 0 ||
-           memcmp(variable->dimensions, owned.dimensions, sizeof owned.dimensions) == 0;
+    return g->scope.depth == 0 || has_owned_places(g, variable);
 }
 
-static void grow_store(Grower *g) {
+void grow_store(Grower *g) {
     Variable *array = chance(g, 55) ? pick_variable(g, is_storable, 0) : NULL;
     bool has_contents = array != NULL;
-    if (!array) array = new_output(g, owned_array(g, chance(g, 85) ? any_memory_type(g) : any_value_type(g)));
+    if (!array) {
+        Variable description = owned_array(g, chance(g, 85) ? any_memory_type(g) : any_value_type(g));
+        maybe_raise_rank(g, &description);
+        array = new_output(g, description);
+    }
     add_store(g, g->scope.depth ? owned_place(g, array) : random_place(g, array, PLACE),
               has_contents || array->storage == INOUT);
 }
 
 /* Makes a value show in the results. */
-static void grow_use_of(Grower *g, Node *value) {
-    if (may_store(g) && chance(g, 90)) {
+void grow_use_of(Grower *g, Node *value) {
+    if (may_store(g) && (g->is_ordinary || chance(g, 90))) {
         Node *place = owned_place(g, new_output(g, owned_array(g, value->type)));
         add_statement(g, (Node){STORE, .operands = {place, value}});
         return;
@@ -192,6 +216,7 @@ static void grow_global(Grower *g) {
                                : (Variable){.type = chance(g, 75) ? any_memory_type(g) : any_value_type(g)};
     description.storage = GLOBAL;
     description.dimensions[0] = holds_bins ? BINS : chance(g, 75) ? ITEMS : SEGMENTS;
+    if (holds_bins) maybe_raise_rank(g, &description);
     Variable *array = declare(g, description, NULL);
     Scope outer = open_loop_over(g, FORALL, holds_bins ? ITEMS : description.dimensions[0]);
     if (holds_bins)
@@ -213,7 +238,7 @@ Scope open_block(Grower *g, Node **list) {
 static void grow_use_of_local(Grower *g, Variable *variable) {
     if (variable->is_hidden || variable->storage == FIXED || variable->storage == PER_THREAD) return;
     if (variable->storage == GLOBAL) {
-        Scope outer = open_loop_over(g, FORALL, variable->dimensions[0]);
+        Scope outer = open_loop_over(g, FORALL, variable->reducer ? BINS : variable->dimensions[0]);
         grow_use_of_fields(g, variable);
         close_block(g, outer);
         return;

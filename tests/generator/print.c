@@ -16,11 +16,14 @@ static void print_expression(Printer *p, const Node *node);
 static void print_statements(Printer *p, const Node *first);
 
 static void print_variable_type(Printer *p, const Variable *variable, bool in_function) {
-    static const char *const extents[DOMAIN_COUNT] = {"", "n", "m", "rows", "columns", "k", "m + 1", "4"};
+    static const char *const extents[DOMAIN_COUNT] = {"",  "n",      "m",     "rows", "columns",
+                                                      "k", "layers", "m + 1", "4"};
     for (int d = 0; d < variable->rank; d++) {
         fputs(d ? ", " : "[", p->out);
         if (in_function)
             fprintf(p->out, "%s_length%d", variable->name, d);
+        else if (d == 0 && variable->count)
+            fprintf(p->out, "%s <= %s", variable->count->name, extents[variable->dimensions[d]]);
         else
             fputs(extents[variable->dimensions[d]], p->out);
     }
@@ -77,15 +80,16 @@ static void print_bare_literal(Printer *p, Type type, Scalar value) {
 static void print_literal(Printer *p, Type type, Scalar value) {
     if (type != BOOL) say(p, "@s(", type_table[type].name);
     if (!is_record(type)) print_bare_literal(p, type, value);
-    for (int part = 0; part < type_table[type].field_count; part++) {
-        if (part) say(p, ", ");
-        print_literal(p, loads_as(part_type(type, part)), value);
+    for (int i = 0; i < type_table[type].field_count; i++) {
+        if (i) say(p, ", ");
+        print_literal(p, loads_as(type_table[type].fields[i].type), value);
     }
     if (type != BOOL) say(p, ")");
 }
 
 static void print_operands(Printer *p, const Node *node, const char *open, const char *close) {
-    for (int i = 0; i < 3 && node->operands[i]; i++) say(p, "@s@e", i ? ", " : open, node->operands[i]);
+    for (int i = 0; i < MOST_OPERANDS && node->operands[i]; i++)
+        say(p, "@s@e", i ? ", " : open, node->operands[i]);
     if (node->operands[0]) say(p, close);
 }
 
@@ -107,6 +111,17 @@ static void print_operation(Printer *p, const Node *node) {
     }
 }
 
+static void print_place(Printer *p, const Node *node) {
+    say(p, "@v", node->variable);
+    print_operands(p, node, "[", "]");
+    int part = node->part;
+    for (Type type = node->variable->type; is_record(type) && type != node->type;) {
+        const Field *field = field_holding(type, &part);
+        say(p, ".@s", field->name);
+        type = field->type;
+    }
+}
+
 static void print_in_place(Printer *p, const Node *node) {
     static const char *const positions[POSITION_COUNT] = {
         "thread_idx", "block_idx", "global_idx", "lane_idx", "block_size", "grid_size", "grid_threads"};
@@ -122,10 +137,7 @@ static void print_in_place(Printer *p, const Node *node) {
         say(p, "@s", type_table[node->type].name);
         print_operands(p, node, "(", ")");
         break;
-    default:
-        say(p, "@v", node->variable);
-        print_operands(p, node, "[", "]");
-        if (node->field) say(p, ".@s", type_table[node->variable->type].fields[node->field - 1].name);
+    default: print_place(p, node);
     }
 }
 
@@ -288,6 +300,8 @@ static void print_function(const Node *node, void *context) {
 static void print_kernel(Printer *p) {
     VariableList list;
     find_parameters(p->program, &list);
+    if (p->program->threads)
+        say(p, "@sconfig(block_size = @d, threads = @e)\n", "@", p->program->block_size, p->program->threads);
     say(p, "kernel generated(");
     for (int i = 0; i < list.count; i++) {
         Storage storage = list.at[i]->storage;
@@ -313,7 +327,7 @@ static bool mentions(Printer *p, char *const *text, const char *name) {
     return strstr(*text, name) != NULL;
 }
 
-/* Adds the declarations that the text so far refers to. */
+/* Adds the declarations that the text so far refers to. A struct holds only those listed before it. */
 static void print_library(Printer *p, char *const *text) {
     for (const Reducer *reducer = reducer_table + BUILT_IN_REDUCERS; reducer < reducer_table + REDUCER_COUNT;
          reducer++) {
@@ -321,7 +335,7 @@ static void print_library(Printer *p, char *const *text) {
         if (mentions(p, text, reducer->name))
             say(p, "reducer @s(a: @s, b: @s) -> @s @s\n", reducer->name, type, type, type, reducer->source);
     }
-    for (const TypeInfo *info = type_table + AFFINE; info <= type_table + ITEM; info++) {
+    for (const TypeInfo *info = type_table + LAST_STRUCT; info >= type_table + AFFINE; info--) {
         if (!mentions(p, text, info->name)) continue;
         say(p, "struct @s {", info->name);
         for (int i = 0; i < info->field_count; i++)

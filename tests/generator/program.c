@@ -31,15 +31,23 @@ Node *add_node(Program *program, Node node) {
     return &program->nodes[program->node_count++];
 }
 
+int64_t item_count(const Program *program, const Domain dimensions[MOST_RANK]) {
+    int64_t count = 1;
+    for (int d = 0; d < MOST_RANK && dimensions[d] != NO_DOMAIN; d++)
+        count *= program->extents[dimensions[d]];
+    return count;
+}
+
 Variable *add_variable(Program *program, Variable variable) {
     static const char *const prefixes[] = {"", "a", "x", "y", "y", "room", "g", "t", "v", "i"};
     if (program->variable_count == MOST_VARIABLES) abort();
     if (!variable.name[0])
         snprintf(variable.name, sizeof variable.name, "%s_%d", prefixes[variable.storage],
                  program->variable_count);
-    variable.rank = (variable.dimensions[0] != NO_DOMAIN) + (variable.dimensions[1] != NO_DOMAIN);
-    variable.length = variable.storage == PER_THREAD ? program->block_size * program->grid_size : 1;
-    for (int d = 0; d < variable.rank; d++) variable.length *= program->extents[variable.dimensions[d]];
+    variable.rank = 0;
+    while (variable.rank < MOST_RANK && variable.dimensions[variable.rank] != NO_DOMAIN) variable.rank++;
+    variable.length = variable.storage == PER_THREAD ? program->block_size * program->grid_size
+                                                     : item_count(program, variable.dimensions);
     variable.cells = zeroed(variable.length, sizeof(Cell));
     if (variable.storage <= INOUT) variable.initial = zeroed(variable.length, bytes_of_type(variable.type));
     if (variable.reducer) variable.accumulators = zeroed(variable.length, sizeof(Accumulator));
@@ -55,7 +63,7 @@ void neutralise(Node *node) {
 
 void visit_tree(const Node *node, void (*visit)(const Node *node, void *context), void *context) {
     visit(node, context);
-    for (int i = 0; i < 3; i++)
+    for (int i = 0; i < MOST_OPERANDS; i++)
         if (node->operands[i]) visit_tree(node->operands[i], visit, context);
     for (const Node *inner = node->body; inner; inner = inner->next) visit_tree(inner, visit, context);
     for (const Node *inner = node->otherwise; inner; inner = inner->next) visit_tree(inner, visit, context);
@@ -90,6 +98,9 @@ void find_free_variables(const Node *tree, VariableList *found) {
 void find_parameters(Program *program, VariableList *found) {
     VariableList used;
     find_free_variables(program->body, &used);
+    for (int i = 0; i < used.count; i++)
+        if (used.at[i]->count && !is_listed(&used, used.at[i]->count))
+            used.at[used.count++] = used.at[i]->count;
     bool has_shape[DOMAIN_COUNT] = {false};
     found->count = 0;
     for (int i = 0; i < used.count; i++) {
@@ -99,6 +110,6 @@ void find_parameters(Program *program, VariableList *found) {
         for (int d = 0; d < variable->rank; d++)
             has_shape[variable->dimensions[d] == BOUNDS ? SEGMENTS : variable->dimensions[d]] = true;
     }
-    for (Domain domain = ITEMS; domain <= BINS; domain++)
+    for (Domain domain = ITEMS; domain <= (Domain)LAST_SIZE; domain++)
         if (!has_shape[domain]) found->at[found->count++] = size_of_domain(program, domain);
 }

@@ -6,10 +6,16 @@
 
 #include <stdio.h>
 
-/* What an array's dimension or an index ranges over. Those up to BINS are the kernel's sizes. */
-typedef enum Domain { NO_DOMAIN, ITEMS, SEGMENTS, ROWS, COLUMNS, BINS, BOUNDS, FOUR, DOMAIN_COUNT } Domain;
-
+/* What an array's dimension or an index ranges over. */
 // clang-format off
+typedef enum Domain {
+    NO_DOMAIN,
+    ITEMS, SEGMENTS, ROWS, COLUMNS, BINS, LAYERS, /* the kernel's sizes */
+    BOUNDS, FOUR, DOMAIN_COUNT
+} Domain;
+
+enum { LAST_SIZE = LAYERS, MOST_RANK = 4, MOST_OPERANDS = 4 };
+
 typedef enum Storage {
     SIZE, BY_VALUE, INPUT, OUTPUT, INOUT, SHARED, /* declared at the kernel's head */
     GLOBAL, PER_THREAD, CHANGEABLE, FIXED
@@ -29,7 +35,8 @@ typedef struct Variable {
     Type type;
     const Reducer *reducer; /* if it is an accumulator */
     int rank;
-    Domain dimensions[2];
+    Domain dimensions[MOST_RANK];
+    struct Variable *count; /* the output that counts its first dimension, if one does */
     int64_t length;
     void *initial; /* a parameter's bytes before the launch */
     Cell *cells;
@@ -41,6 +48,7 @@ typedef struct Variable {
     bool is_tame;     /* an input of small numbers, whose sums are exact */
     bool is_hidden;   /* from the statements that are grown later */
     bool is_result;   /* of a collective, and so not to be assigned */
+    bool is_of_block; /* a result that is uniform in a block */
     int claimed_loop; /* the forall that feeds or reads this accumulator, and which it does */
     bool claimed_to_feed;
 } Variable;
@@ -65,9 +73,10 @@ typedef enum Kind {
     BREAK,
     CONTINUE,
     RETURN,
+    BLOCKS,     /* body, once for each block; its control is uniform in a block */
     THREADS,    /* body, once for each thread; between grid barriers if `op` */
     COLLECTIVE, /* variable = op(operands[0]), with the accumulator operands[1] and the room operands[2] */
-    /* Names variable[operands].field without reading it. */
+    /* Names variable[operands], or a field of it, without reading it. */
     PLACE,
     /* Expressions. */
     LITERAL, /* a struct's is zero */
@@ -88,20 +97,25 @@ typedef struct Node {
     Kind kind;
     Type type;
     int op;
-    int field;        /* from 1; 0 for the whole */
+    int part;         /* the first of the field that it names; `type` tells how deep that field lies */
     bool is_outlined; /* an expression that is printed as a function */
     bool offends;     /* it raced, or read what has no one right value */
     Scalar literal;
     Variable *variable;
     const Reducer *reducer;
-    struct Node *operands[3], *body, *otherwise, *next;
+    struct Node *operands[MOST_OPERANDS], *body, *otherwise, *next;
 } Node;
+
+static inline bool names_field(const Node *place) {
+    return is_record(place->variable->type) && place->type != place->variable->type;
+}
 
 enum { MOST_NODES = 8192, MOST_VARIABLES = 1024 };
 
 typedef struct Program {
     int64_t extents[DOMAIN_COUNT];
     int block_size, grid_size; /* 0 unless the kernel is of the thread level */
+    Node *threads;             /* if @config gives the grid */
     bool may_fault, faults;
     Node *body;
     int node_count, variable_count;
@@ -118,6 +132,9 @@ Variable *add_variable(Program *program, Variable variable);
 static inline Variable *size_of_domain(Program *program, Domain domain) {
     return &program->variables[domain - ITEMS];
 }
+
+/* How many items an array of these dimensions has. */
+int64_t item_count(const Program *program, const Domain dimensions[MOST_RANK]);
 
 /* Makes a statement do nothing, or an expression zero. */
 void neutralise(Node *node);

@@ -32,6 +32,17 @@ static Value tally(Value a, Value b) {
                             operated2(GREATEST, F64, a.part[2], b.part[2])}};
 }
 
+static Value widen(Value a, Value b) {
+    Value both = cover(a, b);
+    both.part[2].u = a.part[2].u + b.part[2].u;
+    return both;
+}
+
+static Value follow(Value a, Value b) {
+    Value map = chain(a, b);
+    return (Value){.part = {map.part[0], map.part[1], b.part[2], b.part[3]}};
+}
+
 static Value compound(Value a, Value b) {
     return (Value){.part = {{(uint32_t)(a.part[0].u + b.part[0].u + 2 * a.part[0].u * b.part[0].u)}}};
 }
@@ -64,6 +75,14 @@ const Reducer reducer_table[REDUCER_COUNT] = {
     {"tally", .type = TALLY, .combine = tally, .identity.part = {[2] = {.f = -INFINITY}},
      .source = "identity Tally(false, 0, -inf) commutative {\n"
                "    return Tally(a.odd ^ b.odd, a.total + b.total, max(a.peak, b.peak));\n}"},
+    {"widen", .type = SPREAD, .combine = widen, .identity.part = {{.f = INFINITY}, {.f = -INFINITY}},
+     .source = "identity Spread(Box(inf, -inf), 0) commutative {\n"
+               "    let box = Box(min(a.box.low, b.box.low), max(a.box.high, b.box.high));\n"
+               "    return Spread(box, a.hits + b.hits);\n}"},
+    {"follow", .type = TRAIL, .combine = follow, .is_ordered = true, .lacks_identity = true,
+     .source = "{\n    var both = b;\n"
+               "    both.map = Affine(a.map.scale * b.map.scale, a.map.shift * b.map.scale + b.map.shift);\n"
+               "    return both;\n}"},
     {"compound", .type = U32, .combine = compound,
      .source = "identity 0 commutative { return a + b + 2 * a * b; }"},
     {"counted", .type = U64, .combine = counted, .lacks_identity = true,

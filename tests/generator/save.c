@@ -19,20 +19,38 @@ static Value initial_item(const Variable *variable, int64_t index) {
                         (const char *)variable->initial + (size_t)index * bytes_of_type(variable->type));
 }
 
+/* Padding goes in as fields without a name. */
+static void describe_type(Type type, FILE *header) {
+    const TypeInfo *info = &type_table[type];
+    if (!is_record(type)) {
+        fprintf(header, "'<%c%d'", info->kind, info->bytes);
+        return;
+    }
+    fputc('[', header);
+    for (const Field *field = info->fields, *end = field + info->field_count; field < end; field++) {
+        size_t next = field + 1 < end ? field[1].offset : bytes_of_type(type);
+        size_t padding = next - field->offset - bytes_of_type(field->type);
+        fprintf(header, "('%s', ", field->name);
+        describe_type(field->type, header);
+        fputs("), ", header);
+        if (padding) fprintf(header, "('', '|V%zu'), ", padding);
+    }
+    fputc(']', header);
+}
+
 /* NumPy has no bf16, and f32 holds it. */
 static void save_array(const Program *program, const Variable *array, const char *folder) {
+    enum { PREFIX_BYTES = 10, DATA_OFFSET = 256 };
     Type type = array->type == BF16 ? F32 : array->type;
-    char header[118];
-    int used = snprintf(header, sizeof header, "{'descr': '<%c%d', 'fortran_order': False, 'shape': (",
-                        type_table[type].kind, type_table[type].bytes);
-    for (int d = 0; d < array->rank; d++)
-        used += snprintf(header + used, sizeof header - (size_t)used, "%" PRId64 ",",
-                         program->extents[array->dimensions[d]]);
-    snprintf(header + used, sizeof header - (size_t)used, ")}");
     FILE *file = create_in(folder, array->name, ".npy");
-    fprintf(file, "\x93NUMPY%c%c%c%c%-117s\n", 1, 0, (int)sizeof header, 0, header);
+    fprintf(file, "\x93NUMPY%c%c%c%c{'descr': ", 1, 0, DATA_OFFSET - PREFIX_BYTES, 0);
+    describe_type(type, file);
+    fputs(", 'fortran_order': False, 'shape': (", file);
+    for (int d = 0; d < array->rank; d++)
+        fprintf(file, "%" PRId64 ",", program->extents[array->dimensions[d]]);
+    fprintf(file, "%-*s\n", DATA_OFFSET - 1 - (int)ftell(file), ")}");
     for (int64_t i = 0; i < array->length; i++) {
-        char bytes[8];
+        char bytes[MOST_PARTS * sizeof(Scalar)] = {0};
         encode_value(type, initial_item(array, i), bytes);
         fwrite(bytes, bytes_of_type(type), 1, file);
     }
@@ -68,7 +86,7 @@ void save_program(Program *program, const Variant *variant, FILE *report) {
             variant->is_checked ? " --check" : "");
     print_settings(variant->compiling, report);
     print_settings(variant->launching, report);
-    for (Domain domain = ITEMS; domain <= BINS; domain++)
+    for (Domain domain = ITEMS; domain <= (Domain)LAST_SIZE; domain++)
         fprintf(report, " %s=%" PRId64, size_of_domain(program, domain)->name, program->extents[domain]);
     VariableList parameters;
     find_parameters(program, &parameters);

@@ -52,7 +52,7 @@ static void shrink_node(Shrinker *s, Node *node) {
     if (try_replacing(s, node, changed)) return;
     if (node->kind == IF || node->kind == CALL || node->kind == FOR || node->kind == WHILE)
         try_replacing(s, node, (Node){BLOCK, .body = node->body});
-    for (int i = 0; i < 3 && node->kind > READ; i++) {
+    for (int i = 0; i < MOST_OPERANDS && node->kind > READ; i++) {
         const Node *operand = node->operands[i];
         if (operand && operand->kind != PLACE && operand->type == node->type &&
             try_replacing(s, node, *operand))
@@ -70,7 +70,7 @@ static void shrink_list(Shrinker *s, Node *node, bool expressions_too) {
     shrink_node(s, node);
     shrink_list(s, node->otherwise, expressions_too);
     shrink_list(s, node->body, expressions_too);
-    for (int i = 0; i < 3 && expressions_too; i++) shrink_list(s, node->operands[i], true);
+    for (int i = 0; i < MOST_OPERANDS && expressions_too; i++) shrink_list(s, node->operands[i], true);
 }
 
 Failure shrink_program(Program *program, const Variant *variants, Failure failure) {

@@ -51,7 +51,7 @@ static Failure failure_from(const rdsl_error *error) {
 
 static void find_sizes(Program *program, const rdsl_signature *signature, int64_t *sizes) {
     for (size_t i = 0; i < signature->size_count; i++)
-        for (Domain domain = ITEMS; domain <= BINS; domain++)
+        for (Domain domain = ITEMS; domain <= (Domain)LAST_SIZE; domain++)
             if (strcmp(signature->sizes[i], size_of_domain(program, domain)->name) == 0)
                 sizes[i] = program->extents[domain];
 }

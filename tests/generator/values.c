@@ -5,26 +5,63 @@
 #include <stdio.h>
 #include <string.h>
 
-#define SCALAR(name, kind, bytes)                                                                            \
-    { name, kind, bytes, .field_count = 0 }
-#define PAIR(type)                                                                                           \
-    {                                                                                                        \
-        "", .field_count = 2, .fields = { {"value", type}, {"index", I64} }                                  \
-    }
-
+/* The C compiler lays the structs out. */
 // clang-format off
+typedef struct Affine { uint32_t scale, shift; } Affine;
+typedef struct Ends { int32_t first, last; uint64_t rises; } Ends;
+typedef struct Box { float low, high; } Box;
+typedef struct Tally { bool odd; int64_t total; double peak; } Tally;
+typedef struct Item { uint8_t tag; uint16_t weight; int32_t id; } Item;
+typedef struct Mark { int64_t at; int8_t grade; } Mark;
+typedef struct Label { Mark mark; bool seen; } Label;
+typedef struct Parcel { float mass; Label label; } Parcel;
+typedef struct Spread { Box box; uint64_t hits; } Spread;
+typedef struct Trail { Affine map; Box last; } Trail;
+typedef struct NarrowPair { int32_t value; int64_t index; } NarrowPair;
+typedef struct WidePair { int64_t value, index; } WidePair;
+
+#define SCALAR(name, kind, bytes) {name, kind, bytes, .part_count = 1}
+#define FIELD(Struct, name, type) {#name, type, offsetof(Struct, name)}
+#define STRUCT(Struct, parts, count) #Struct, 0, sizeof(Struct), parts, count
+#define PAIR(Struct, type) {"", 0, sizeof(Struct), 2, 2, {FIELD(Struct, value, type), FIELD(Struct, index, I64)}}
+
 const TypeInfo type_table[TYPE_COUNT] = {
     SCALAR("bool", 'b', 1), SCALAR("i32", 'i', 4), SCALAR("u32", 'u', 4), SCALAR("i64", 'i', 8),
     SCALAR("u64", 'u', 8), SCALAR("f32", 'f', 4), SCALAR("f64", 'f', 8), SCALAR("i8", 'i', 1), SCALAR("u8", 'u', 1),
     SCALAR("i16", 'i', 2), SCALAR("u16", 'u', 2), SCALAR("f16", 'f', 2), SCALAR("bf16", 'f', 2),
-    {"Affine", .field_count = 2, .fields = {{"scale", U32}, {"shift", U32}}},
-    {"Ends", .field_count = 3, .fields = {{"first", I32}, {"last", I32}, {"rises", U64}}},
-    {"Box", .field_count = 2, .fields = {{"low", F32}, {"high", F32}}},
-    {"Tally", .field_count = 3, .fields = {{"odd", BOOL}, {"total", I64}, {"peak", F64}}},
-    {"Item", .field_count = 3, .fields = {{"tag", U8}, {"weight", F16}, {"id", I32}}},
-    PAIR(I32), PAIR(U32), PAIR(I64), PAIR(U64), PAIR(F32), PAIR(F64),
+    {STRUCT(Affine, 2, 2), {FIELD(Affine, scale, U32), FIELD(Affine, shift, U32)}},
+    {STRUCT(Ends, 3, 3), {FIELD(Ends, first, I32), FIELD(Ends, last, I32), FIELD(Ends, rises, U64)}},
+    {STRUCT(Box, 2, 2), {FIELD(Box, low, F32), FIELD(Box, high, F32)}},
+    {STRUCT(Tally, 3, 3), {FIELD(Tally, odd, BOOL), FIELD(Tally, total, I64), FIELD(Tally, peak, F64)}},
+    {STRUCT(Item, 3, 3), {FIELD(Item, tag, U8), FIELD(Item, weight, F16), FIELD(Item, id, I32)}},
+    {STRUCT(Mark, 2, 2), {FIELD(Mark, at, I64), FIELD(Mark, grade, I8)}},
+    {STRUCT(Label, 3, 2), {FIELD(Label, mark, MARK), FIELD(Label, seen, BOOL)}},
+    {STRUCT(Parcel, 4, 2), {FIELD(Parcel, mass, F32), FIELD(Parcel, label, LABEL)}},
+    {STRUCT(Spread, 3, 2), {FIELD(Spread, box, BOX), FIELD(Spread, hits, U64)}},
+    {STRUCT(Trail, 4, 2), {FIELD(Trail, map, AFFINE), FIELD(Trail, last, BOX)}},
+    PAIR(NarrowPair, I32), PAIR(NarrowPair, U32), PAIR(WidePair, I64), PAIR(WidePair, U64),
+    PAIR(NarrowPair, F32), PAIR(WidePair, F64),
 };
 // clang-format on
+
+const Field *field_holding(Type type, int *part) {
+    const Field *field = type_table[type].fields;
+    for (; *part >= part_count(field->type); field++) *part -= part_count(field->type);
+    return field;
+}
+
+static Field innermost_field(Type type, int part) {
+    Field found = {.type = type};
+    while (is_record(found.type)) {
+        const Field *field = field_holding(found.type, &part);
+        found = (Field){field->name, field->type, found.offset + field->offset};
+    }
+    return found;
+}
+
+Type part_type(Type type, int part) {
+    return innermost_field(type, part).type;
+}
 
 static double rounded_to_half(double value, int precision, int least_exponent, double greatest) {
     if (!isfinite(value) || value == 0) return value;
@@ -79,26 +116,6 @@ ShownScalar shown_scalar(Type type, Scalar value) {
     return shown;
 }
 
-static size_t round_up(size_t size, size_t alignment) {
-    return (size + alignment - 1) / alignment * alignment;
-}
-static size_t part_bytes(Type type, int part) {
-    return (size_t)type_table[part_type(type, part)].bytes;
-}
-
-static size_t part_offset(Type type, int part) {
-    return part == 0
-               ? 0
-               : round_up(part_offset(type, part - 1) + part_bytes(type, part - 1), part_bytes(type, part));
-}
-
-size_t bytes_of_type(Type type) {
-    int last = part_count(type) - 1;
-    size_t size = part_offset(type, last) + part_bytes(type, last);
-    for (int part = 0; part <= last; part++) size = round_up(size, part_bytes(type, part));
-    return size;
-}
-
 typedef union Single {
     float f;
     uint32_t u;
@@ -123,17 +140,20 @@ static Scalar scalar_of(Type type, uint64_t bits) {
 
 void encode_value(Type type, Value value, void *memory) {
     for (int part = 0; part < part_count(type); part++) {
-        uint64_t bits = bits_of(part_type(type, part), value.part[part]);
-        memcpy((char *)memory + part_offset(type, part), &bits, part_bytes(type, part));
+        Field field = innermost_field(type, part);
+        uint64_t bits = bits_of(field.type, value.part[part]);
+        memcpy((char *)memory + field.offset, &bits, bytes_of_type(field.type));
     }
 }
 
 Value decode_value(Type type, const void *memory) {
     Value value = {0};
     for (int part = 0; part < part_count(type); part++) {
+        Field field = innermost_field(type, part);
+        const unsigned char *bytes = (const unsigned char *)memory + field.offset;
         uint64_t bits = 0;
-        memcpy(&bits, (const char *)memory + part_offset(type, part), part_bytes(type, part));
-        value.part[part] = scalar_of(part_type(type, part), bits);
+        for (size_t i = bytes_of_type(field.type); i-- > 0;) bits = bits << 8 | bytes[i];
+        value.part[part] = scalar_of(field.type, bits);
     }
     return value;
 }

@@ -10,23 +10,26 @@
 typedef enum Type {
     BOOL, I32, U32, I64, U64, F32, F64,
     I8, U8, I16, U16, F16, BF16,
-    AFFINE, ENDS, BOX, TALLY, ITEM,
+    AFFINE, ENDS, BOX, TALLY, ITEM, MARK, LABEL, PARCEL, SPREAD, TRAIL,
     PAIR_I32, PAIR_U32, PAIR_I64, PAIR_U64, PAIR_F32, PAIR_F64, /* of argmin and argmax */
     TYPE_COUNT
 } Type;
 // clang-format on
 
-enum { MOST_FIELDS = 3 };
+enum { LAST_STRUCT = TRAIL, MOST_FIELDS = 3, MOST_PARTS = 4 };
+
+typedef struct Field {
+    const char *name;
+    Type type;
+    size_t offset;
+} Field;
 
 typedef struct TypeInfo {
     const char *name;
     char kind; /* as NumPy has it: b, i, u or f; 0 for a struct */
     int bytes;
-    int field_count;
-    struct {
-        const char *name;
-        Type type;
-    } fields[MOST_FIELDS];
+    int part_count, field_count;
+    Field fields[MOST_FIELDS];
 } TypeInfo;
 
 extern const TypeInfo type_table[TYPE_COUNT];
@@ -50,13 +53,14 @@ static inline Type loads_as(Type type) {
     return type < I8 || type > BF16 ? type : is_real(type) ? F32 : I32;
 }
 
-/* A type that is not a struct counts as its own only part. */
+/* Parts are the numbers and bools in a value, however deep. A type that is no struct is its own only part. */
 static inline int part_count(Type type) {
-    return is_record(type) ? type_table[type].field_count : 1;
+    return type_table[type].part_count;
 }
-static inline Type part_type(Type type, int part) {
-    return is_record(type) ? type_table[type].fields[part].type : type;
-}
+Type part_type(Type type, int part);
+
+/* The field of a struct that holds a part. The part is renumbered from that field's first. */
+const Field *field_holding(Type type, int *part);
 
 /* Integers are extended to 64 bits, and floats to doubles. */
 typedef union Scalar {
@@ -66,7 +70,7 @@ typedef union Scalar {
 } Scalar;
 
 typedef struct Value {
-    Scalar part[MOST_FIELDS];
+    Scalar part[MOST_PARTS];
     double slack; /* above 0: part[0] depends on a grouping, and may be off by this much */
     bool varies;  /* that grouping may differ from run to run */
 } Value;
@@ -81,7 +85,9 @@ typedef struct ShownScalar {
 ShownScalar shown_scalar(Type type, Scalar value);
 
 /* Values in memory, in C's layout. */
-size_t bytes_of_type(Type type);
+static inline size_t bytes_of_type(Type type) {
+    return (size_t)type_table[type].bytes;
+}
 void encode_value(Type type, Value value, void *memory);
 Value decode_value(Type type, const void *memory);
 

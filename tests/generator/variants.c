@@ -1,10 +1,13 @@
+#include "runtime/rdsl.h"
 #include "tests/generator/trial.h"
 #include "tests/support/draw.h"
-#include "tests/support/fixture.h"
 #include "tests/support/suite.h"
 
 #include <limits.h>
 #include <string.h>
+
+/* How often a group of settings is left alone, as most users leave it. */
+enum { DEFAULTS_PERCENT = 45 };
 
 static void set_word(char *settings, const char *key, const char *word) {
     size_t used = strlen(settings);
@@ -22,9 +25,9 @@ static void choose_grouping(const Program *program, uint64_t *seed, char *settin
     static const char *const modifiers[] = {"default", "ca", "cg", "cs", "nc"};
     static const char *const algorithms[] = {"warp_shuffle", "raking", "tree"};
     static const char *const methods[] = {"direct", "vectorize", "transpose", "warp_transpose"};
-    if (program->block_size)
-        set_number(settings, "block_size", program->block_size);
-    else if (draw_chance(seed, 60))
+    if (program->block_size && !program->threads) set_number(settings, "block_size", program->block_size);
+    if (draw_chance(seed, DEFAULTS_PERCENT)) return;
+    if (!program->block_size && draw_chance(seed, 60))
         set_number(settings, "block_size", DRAW_FROM(seed, block_sizes));
     int vector = 1 << draw_between(seed, 0, 2);
     if (draw_chance(seed, 20)) set_number(settings, "vector_length", vector);
@@ -42,11 +45,10 @@ static void choose_launching(const Program *program, uint64_t *seed, char *setti
     static const int gpu_grids[] = {60, 132, 500, 3000};
     int grid = draw_between(seed, 1, 6), large_grid = DRAW_FROM(seed, gpu_grids);
     if (draw_chance(seed, 25)) grid = testing_on_gpu() ? large_grid : 19;
-    if (program->grid_size)
-        set_number(settings, "grid_size", program->grid_size);
-    else if (draw_chance(seed, 65))
-        set_number(settings, "grid_size", grid);
-    int mode = draw_between(seed, 0, 3);
+    if (program->grid_size && !program->threads) set_number(settings, "grid_size", program->grid_size);
+    if (draw_chance(seed, DEFAULTS_PERCENT)) return;
+    if (!program->grid_size && draw_chance(seed, 75)) set_number(settings, "grid_size", grid);
+    int mode = draw_between(seed, 1, 3);
     if (mode >= 2) set_word(settings, "use_cooperative", "false");
     if (mode == 3) set_word(settings, "use_software_barrier", "false");
     if (draw_chance(seed, 20)) set_number(settings, "num_slots", draw_between(seed, 1, 9));
@@ -55,9 +57,10 @@ static void choose_launching(const Program *program, uint64_t *seed, char *setti
 
 static int newest_architecture(void) {
     if (!testing_on_gpu()) return INT_MAX;
-    Fixture fixture = fixture_open("kernel nothing() {}", NULL);
-    int architecture = rdsl_context_device(fixture.context)->architecture;
-    fixture_close(&fixture);
+    rdsl_context *context;
+    ck_assert_int_eq(rdsl_context_create(test_device(), &context, NULL), RDSL_OK);
+    int architecture = rdsl_context_device(context)->architecture;
+    rdsl_context_free(context);
     return architecture;
 }
 
@@ -66,7 +69,7 @@ static void choose_module(const Program *program, uint64_t *seed, Variant *varia
     int architecture = DRAW_FROM(seed, architectures), newest = newest_architecture(),
         slices = draw_between(seed, 1, 6);
     snprintf(variant->arch, sizeof variant->arch, "sm_%d", architecture > newest ? newest : architecture);
-    if (draw_chance(seed, 20))
+    if (draw_chance(seed, 15))
         set_number(variant->compiling, "size_limit",
                    (int)(program->extents[ITEMS] + program->extents[BINS]) / slices + 3);
     variant->schedule = draw_between(seed, 0, 9999);
@@ -84,8 +87,9 @@ void choose_variants(const Program *program, uint64_t seed, Variant *variants) {
         *variant = common;
         if (!on_gpu) choose_module(program, &seed, variant);
         choose_launching(program, &seed, variant->launching);
-        variant->misalignment = i == 0 ? 0 : (size_t)draw_between(&seed, 0, 7);
-        variant->stagger = i == 2;
+        if (draw_chance(&seed, DEFAULTS_PERCENT)) continue;
+        variant->misalignment = (size_t)draw_between(&seed, 0, 7);
+        variant->stagger = draw_chance(&seed, 50);
     }
     variants[0].launches = 2; /* the first must leave the workspace fit for the second */
     variants[VARIANT_COUNT - 1].is_checked =
