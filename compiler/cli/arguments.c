@@ -1,6 +1,7 @@
 #include <stdlib.h>
 
 #include "compiler/cli/formats.h"
+#include "compiler/cli/heap.h"
 #include "compiler/cli/job.h"
 #include "compiler/cli/scalar.h"
 

@@ -4,6 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "compiler/cli/heap.h"
+
 #define MOST_ITEMS ((int64_t)1 << 40)
 
 size_t host_memory_bytes(void) {

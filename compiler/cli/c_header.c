@@ -4,6 +4,7 @@
 
 #include "compiler/cli/c_names.h"
 #include "compiler/cli/commands.h"
+#include "compiler/cli/heap.h"
 
 typedef struct CHeader {
     FILE *out;

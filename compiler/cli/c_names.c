@@ -5,24 +5,21 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "compiler/cli/problem.h"
+#include "compiler/cli/heap.h"
 
 /* Patterns between spaces. None matches a name that ends in an underscore. */
 static const char reserved[] =
     /* the keywords of C and C++ */
     "alignas alignof and and_eq asm auto bitand bitor bool break case catch char class co_await co_return "
     "co_yield compl concept const const_cast consteval constexpr constinit continue decltype default delete "
-    "do "
-    "double dynamic_cast else enum explicit export extern false float for friend goto if inline int long "
-    "mutable "
-    "namespace new noexcept not not_eq nullptr operator or or_eq private protected public register "
+    "do double dynamic_cast else enum explicit export extern false float for friend goto if inline int long "
+    "mutable namespace new noexcept not not_eq nullptr operator or or_eq private protected public register "
     "reinterpret_cast requires restrict return short signed sizeof static static_assert static_cast struct "
     "switch template this thread_local throw true try typedef typeid typename typeof typeof_unqual union "
     "unsigned using virtual void volatile while xor xor_eq "
     /* types and macros of the compilers and the standard headers */
     "int*_t uint*_t char*_t wchar_t size_t ptrdiff_t max_align_t nullptr_t linux unix i386 errno stdin "
-    "stdout "
-    "stderr complex imaginary noreturn I NULL EOF NAN INFINITY BUFSIZ EDOM ERANGE M_PI M_E "
+    "stdout stderr complex imaginary noreturn I NULL EOF NAN INFINITY BUFSIZ EDOM ERANGE M_PI M_E "
     "*INT*_M[AI][XN] *INT*_C *INT*_WIDTH SIZE_MAX SIZE_WIDTH PTRDIFF_*[!_] WCHAR_*[!_] SIG_ATOMIC_*[!_] "
     "rdsl_*[!_] RDSL_*[!_] ";
 
@@ -56,18 +53,17 @@ static void keep_name_bytes(char *name) {
     *end = '\0';
 }
 
-static void surround(char **name, const char *before, const char *after) {
-    char *longer = cli_format("%s%s%s", before, *name, after);
-    free(*name);
-    *name = longer;
-}
-
 const char *c_scope_declare(CScope *scope, const char *prefix, const char *name) {
-    char *text = cli_format("%s%s%s", prefix ? prefix : "", prefix ? "_" : "", name);
-    keep_name_bytes(text);
+    char *wanted = cli_format("%s%s%s", prefix ? prefix : "", prefix ? "_" : "", name);
+    keep_name_bytes(wanted);
     /* Many names that start with an underscore belong to the compiler. */
-    if (!isalpha((unsigned char)*text)) surround(&text, *text == '_' ? "r" : "r_", "");
-    while (is_reserved(text) || is_taken(scope, text)) surround(&text, "", "_");
+    char *text = cli_format("%s%s",
+                            isalpha((unsigned char)*wanted) ? ""
+                            : *wanted == '_'                ? "r"
+                                                            : "r_",
+                            wanted);
+    free(wanted);
+    while (is_reserved(text) || is_taken(scope, text)) cli_append(&text, "_");
     scope->names = cli_grow(scope->names, scope->count, sizeof(char *));
     return scope->names[scope->count++] = text;
 }

@@ -2,6 +2,7 @@
 
 #include "compiler/cli/commands.h"
 #include "compiler/cli/files.h"
+#include "compiler/cli/heap.h"
 
 static bool emits(const Options *options, const char *what) {
     return options->emit && strcmp(options->emit, what) == 0;

@@ -10,6 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "compiler/cli/heap.h"
+
 static bool refuse_size(size_t most_bytes, Problem *problem) {
     return cli_fail(problem, "the file is larger than the limit of %zu MiB", most_bytes >> 20);
 }
@@ -72,6 +74,11 @@ void file_unload(FileContents *contents) {
 
 bool file_exists(const char *path) {
     return access(path, F_OK) == 0;
+}
+
+bool file_is_regular(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode);
 }
 
 bool file_is_same(const char *a, const char *b) {

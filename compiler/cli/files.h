@@ -17,8 +17,11 @@ bool file_load(const char *path, size_t most_bytes, FileContents *contents, Prob
 void file_unload(FileContents *contents);
 
 bool file_exists(const char *path);
-bool file_is_same(const char *a, const char *b);
+bool file_is_regular(const char *path);
 bool file_has_extension(const char *path, const char *extension);
+
+/* Whether both paths lead to one regular file. */
+bool file_is_same(const char *a, const char *b);
 
 /* The name without folders and extension; the caller frees it. */
 char *file_stem(const char *path);

@@ -3,6 +3,7 @@
 
 #include "compiler/cli/files.h"
 #include "compiler/cli/formats.h"
+#include "compiler/cli/heap.h"
 #include "compiler/cli/scalar.h"
 
 enum { SNIFFED_BYTES = 4096 };
@@ -35,9 +36,10 @@ static bool read_contents(Slice bytes, const char *path, const char *column, Hos
     return cli_hint(problem, "use a .npy file, or nested lists");
 }
 
+/* A regular file is mapped, so only a stream has to fit in memory. */
 static bool read_file(const char *path, const char *column, HostArray *array, Problem *problem) {
     FileContents contents;
-    if (!file_load(path, file_is_same(path, path) ? SIZE_MAX : host_memory_bytes(), &contents, problem))
+    if (!file_load(path, file_is_regular(path) ? SIZE_MAX : host_memory_bytes(), &contents, problem))
         return false;
     bool done = read_contents(contents.bytes, path, column, array, problem);
     file_unload(&contents);

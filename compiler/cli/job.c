@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "compiler/cli/heap.h"
+
 bool job_check(Job *job, rdsl_status status) {
     return status == RDSL_OK || source_explain(&job->source, &job->error, job->problem);
 }
@@ -58,14 +60,11 @@ static bool check_kernel_name(Job *job) {
 
 /* Source has had its settings compiled in. */
 static bool create_kernel(Job *job) {
-    char *settings = cli_copy("");
-    for (size_t i = 0; job->source.is_module && i < job->options->settings.count; i++) {
-        char *longer = cli_format("%s%s%s", settings, i ? "," : "", job->options->settings.items[i]);
-        free(settings);
-        settings = longer;
-    }
-    rdsl_status status = rdsl_kernel_create(job->module, job->options->kernel, *settings ? settings : NULL,
-                                            &job->kernel, &job->error);
+    char *settings = NULL;
+    for (size_t i = 0; job->source.is_module && i < job->options->settings.count; i++)
+        cli_append(&settings, "%s,", job->options->settings.items[i]);
+    rdsl_status status =
+        rdsl_kernel_create(job->module, job->options->kernel, settings, &job->kernel, &job->error);
     free(settings);
     if (status == RDSL_OK) job->signature = rdsl_kernel_signature(job->kernel);
     return job_check(job, status);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "compiler/cli/formats.h"
+#include "compiler/cli/heap.h"
 
 enum { LONGEST_HEADER = 1 << 20, DEEPEST_STRUCT = 32, LONGEST_PATH = 1024, LARGEST_ITEM = 1 << 30 };
 

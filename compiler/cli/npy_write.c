@@ -3,44 +3,32 @@
 #include <stdlib.h>
 
 #include "compiler/cli/formats.h"
+#include "compiler/cli/heap.h"
 #include "compiler/cli/npy_header.h"
 
 enum { DATA_ALIGNMENT = 64 };
 
-static void append(char **text, const char *more) {
-    char *longer = cli_format("%s%s", *text, more);
-    free(*text);
-    *text = longer;
-}
-
 static void describe_type(char **text, const rdsl_layout *layout) {
     if (layout->type != RDSL_STRUCT) {
-        append(text, layout->size == 1 ? "'|" : "'<");
-        append(text, npy_type_code(layout->type == RDSL_BF16 ? RDSL_F32 : layout->type));
-        append(text, "'");
+        cli_append(text, "'%c%s'", layout->size == 1 ? '|' : '<',
+                   npy_type_code(layout->type == RDSL_BF16 ? RDSL_F32 : layout->type));
         return;
     }
-    append(text, "[");
+    cli_append(text, "[");
     for (size_t i = 0; i < layout->field_count; i++) {
-        append(text, i ? ", ('" : "('");
-        append(text, layout->fields[i]->name);
-        append(text, "', ");
+        cli_append(text, "%s('%s', ", i ? ", " : "", layout->fields[i]->name);
         describe_type(text, layout->fields[i]->layout);
-        append(text, ")");
+        cli_append(text, ")");
     }
-    append(text, "]");
+    cli_append(text, "]");
 }
 
 static void write_header(FILE *stream, const HostArray *array) {
     char *text = cli_format("{'descr': ");
     describe_type(&text, array->layout);
-    append(&text, ", 'fortran_order': False, 'shape': (");
-    for (int k = 0; k < array->rank; k++) {
-        char length[24];
-        snprintf(length, sizeof length, "%" PRId64 ",", array->shape[k]);
-        append(&text, length);
-    }
-    append(&text, "), }");
+    cli_append(&text, ", 'fortran_order': False, 'shape': (");
+    for (int k = 0; k < array->rank; k++) cli_append(&text, "%" PRId64 ",", array->shape[k]);
+    cli_append(&text, "), }");
     unsigned char version[2] = {strlen(text) + DATA_ALIGNMENT < UINT16_MAX ? 1 : 2, 0};
     size_t length_bytes = version[0] == 1 ? 2 : 4, start = strlen(NPY_MAGIC) + sizeof version + length_bytes;
     size_t length = (start + strlen(text) + DATA_ALIGNMENT) / DATA_ALIGNMENT * DATA_ALIGNMENT - start;

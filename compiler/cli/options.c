@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "compiler/cli/files.h"
+#include "compiler/cli/heap.h"
 #include "compiler/cli/scalar.h"
 
 enum {

@@ -155,35 +155,3 @@ void cli_note(const char *format, ...) {
     print_as_text(text);
     fputc('\n', stderr);
 }
-
-static void *needed(void *memory) {
-    if (memory) return memory;
-    fputs("rdslc: error: out of memory\n", stderr);
-    exit(EXIT_FAILURE);
-}
-
-void *cli_allocate(size_t count, size_t size) {
-    return needed(calloc(count ? count : 1, size ? size : 1));
-}
-
-char *cli_format(const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    size_t size = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
-    va_end(arguments);
-    char *text = cli_allocate(size, 1);
-    va_start(arguments, format);
-    vsnprintf(text, size, format, arguments);
-    va_end(arguments);
-    return text;
-}
-
-void *cli_grow(void *items, size_t count, size_t size) {
-    bool is_full = (count & (count - 1)) == 0; /* the room is always a power of two */
-    return is_full ? needed(realloc(items, (count ? 2 * count : 1) * size)) : items;
-}
-
-char *cli_copy(const char *text) {
-    size_t size = strlen(text) + 1;
-    return memcpy(cli_allocate(size, 1), text, size);
-}

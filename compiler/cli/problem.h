@@ -37,12 +37,4 @@ void cli_note(const char *format, ...) CLI_PRINTF(1);
 bool cli_is_terminal(void);
 bool cli_uses_color(void);
 
-/* For small things, without which the program cannot go on. The memory is zeroed. */
-char *cli_copy(const char *text);
-void *cli_allocate(size_t count, size_t size) __attribute__((returns_nonnull));
-char *cli_format(const char *format, ...) CLI_PRINTF(1) __attribute__((returns_nonnull));
-
-/* Gives `items`, moved if need be so that it has room for one more than `count`. Start from NULL and 0. */
-void *cli_grow(void *items, size_t count, size_t size) __attribute__((returns_nonnull));
-
 #endif

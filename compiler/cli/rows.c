@@ -4,6 +4,8 @@
 
 #include <stdlib.h>
 
+#include "compiler/cli/heap.h"
+
 LineReader lines_of(Slice text) {
     return (LineReader){text, slice_has(text, '\n') ? '\n' : '\r', 0};
 }

@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "compiler/cli/heap.h"
 #include "compiler/cli/scalar.h"
 
 enum { LARGEST_EXPONENT = 100000000, LARGEST_EXACT_POWER = 22 };

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "compiler/cli/files.h"
+#include "compiler/cli/heap.h"
 #include "compiler/cli/rows.h"
 
 /* Only what is read into memory: the compiler has a lower limit of its own for source. */

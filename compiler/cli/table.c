@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "compiler/cli/formats.h"
+#include "compiler/cli/heap.h"
 #include "compiler/cli/scalar.h"
 #include "compiler/cli/table_layout.h"
 

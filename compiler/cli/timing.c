@@ -3,6 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "compiler/cli/heap.h"
+
 enum { TIMES_THE_CACHE = 4, MOST_COPIES = 2048, USUAL_SAMPLES = 9, MOST_CALLS = 2048 };
 
 /* Long enough that starting a sample, and the clock's step, hardly count. */

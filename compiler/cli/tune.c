@@ -7,6 +7,8 @@
 #include "compiler/cli/agreement.h"
 #include "compiler/cli/commands.h"
 #include "compiler/cli/formats.h"
+#include "compiler/cli/heap.h"
+#include "compiler/cli/module_text.h"
 #include "compiler/cli/timing.h"
 
 /* A change must beat the noise of the clock. */
@@ -54,38 +56,8 @@ typedef struct Search {
     rdsl_kernel *best_kernel; /* NULL while the default is the best */
 } Search;
 
-static uint64_t hash_bytes(uint64_t hash, Slice bytes) {
-    for (size_t i = 0; i < bytes.length; i++) hash = (hash ^ (unsigned char)bytes.at[i]) * 0x100000001b3U;
-    return hash;
-}
-
-/* From `start` to the first `end` after it. Takes `start` over. */
-static Slice part_of(const char *text, char *start, const char *end) {
-    const char *first = strstr(text, start), *last = first ? strstr(first + 1, end) : NULL;
-    free(start);
-    return last ? (Slice){first, (size_t)(last - first)} : slice_of(first ? first : text);
-}
-
-/* These two read a module as rdsl-module(5) lays it out, so that other kernels in the file do not count. */
-static Slice description_of(const char *module, const char *kernel) {
-    Slice rest = part_of(module, cli_format("//! kernel %s ", kernel), "\n.version");
-    const char *next = strstr(rest.at, "\n//! kernel ");
-    return next ? (Slice){rest.at, (size_t)(next - rest.at)} : rest;
-}
-
-static Slice code_of(const char *module, const char *kernel) {
-    Slice rest = slice_after(description_of(module, kernel), strlen("//! kernel  ") + strlen(kernel));
-    Slice entry = slice_take_word(&rest, "");
-    return part_of(module, cli_format(".entry %.*s(", (int)entry.length, entry.at), "\n}\n");
-}
-
-/* Equal for two choices that would launch the same code in the same way. */
-static uint64_t fingerprint(const Job *job, const char *module) {
-    const char *kernel = job->signature->name;
-    return hash_bytes(hash_bytes(1, description_of(module, kernel)), code_of(module, kernel));
-}
-
-static bool is_new(Search *search, uint64_t print) {
+static bool is_new(Search *search, const char *module) {
+    uint64_t print = kernel_fingerprint(module, search->job->signature->name);
     for (size_t i = 0; i < search->seen_count; i++)
         if (search->seen[i] == print) return false;
     search->seen = cli_grow(search->seen, search->seen_count, sizeof print);
@@ -93,22 +65,27 @@ static bool is_new(Search *search, uint64_t print) {
     return true;
 }
 
-/* NULL if the choice is impossible, or changes nothing. */
-static rdsl_kernel *build(Search *search, const Choice *choice) {
-    Job *job = search->job;
+/* The user's, then the choice's. The caller frees the list. */
+static Words settings_of(const Job *job, const Choice *choice) {
     Words settings = {0};
     for (size_t i = 0; i < job->options->settings.count; i++)
         words_add(&settings, job->options->settings.items[i]);
     for (size_t k = 0; k < KEY_COUNT; k++)
         if (choice->settings[k][0]) words_add(&settings, choice->settings[k]);
+    return settings;
+}
+
+/* NULL if the choice is impossible, or changes nothing. */
+static rdsl_kernel *build(Search *search, const Choice *choice) {
+    Job *job = search->job;
+    Words settings = settings_of(job, choice);
     rdslc_options request = job_compile_options(job);
     request.settings = settings.items;
     request.setting_count = settings.count;
     char *text = source_compile(&job->source, &request, NULL);
     rdsl_module *module = NULL;
     rdsl_kernel *kernel = NULL;
-    if (text && is_new(search, fingerprint(job, text)) &&
-        rdsl_module_load(job->context, text, &module, NULL) == RDSL_OK)
+    if (text && is_new(search, text) && rdsl_module_load(job->context, text, &module, NULL) == RDSL_OK)
         rdsl_kernel_create(module, job->signature->name, NULL, &kernel, NULL);
     rdsl_module_free(module);
     free(text);
@@ -181,10 +158,7 @@ static bool name_setting(const Job *job, size_t key, size_t index, char setting[
 /* A grid that the sizes alone decide, as under `threads`, would be wrong for other sizes if it were fixed. */
 static bool is_open(const Job *job, size_t key) {
     if (assignments_find(job->options->settings, keys[key].name)) return false;
-    if (!keys[key].needs) return true;
-    Slice description = description_of(job->module_text, job->signature->name);
-    const char *use = strstr(description.at, keys[key].needs);
-    return use && use < description.at + description.length;
+    return !keys[key].needs || kernel_plan_reads(job->module_text, job->signature->name, keys[key].needs);
 }
 
 static bool search_once_round(Search *search) {
@@ -209,7 +183,7 @@ static bool start_from_default(Search *search) {
         search->expected[i].data = cli_allocate(result->count, result->layout->size);
         if (result->count) memcpy(search->expected[i].data, result->data, host_array_bytes(result));
     }
-    is_new(search, fingerprint(job, job->module_text));
+    is_new(search, job->module_text);
     if (!measure(search, job->kernel, &search->default_seconds)) return false;
     search->best.seconds = search->default_seconds;
     return true;
@@ -228,11 +202,7 @@ static bool confirm(Search *search) {
 
 static void print_config(const Search *search) {
     const Job *job = search->job;
-    Words settings = {0};
-    for (size_t i = 0; i < job->options->settings.count; i++)
-        words_add(&settings, job->options->settings.items[i]);
-    for (size_t k = 0; k < KEY_COUNT; k++)
-        if (search->best.settings[k][0]) words_add(&settings, search->best.settings[k]);
+    Words settings = settings_of(job, &search->best);
     fputs("@config(", stdout);
     if (!settings.count) printf("block_size = %d", job->signature->block_size);
     for (size_t i = 0; i < settings.count; i++) {

@@ -1,6 +1,8 @@
 /* Each input is tried as a value, as lines of numbers, and as a description of random values. */
 #include "tests/fuzz/array_input.h"
 
+#include "compiler/cli/heap.h"
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (!size) return 0;
     Slice text = {(const char *)data + 1, size - 1};
