@@ -18,7 +18,7 @@ static bool open_device(Job *job) {
     free(description);
     if (!done) return false;
     job->device = rdsl_context_device(job->context);
-    snprintf(job->arch, sizeof job->arch, "sm_%d", job->device->architecture);
+    name_architecture(job->device->architecture, job->arch);
     return true;
 }
 

@@ -76,7 +76,8 @@ void job_describe_launch(const Job *job, const rdsl_kernel *kernel) {
     if (job->device->kind == RDSL_DEVICE_CPU)
         fputs("device: cpu\n", stderr);
     else
-        fprintf(stderr, "device: cuda:%d (%s, %s)\n", job->device->ordinal, job->device->name, job->arch);
+        fprintf(stderr, "device: cuda:%d (%s, sm_%d)\n", job->device->ordinal, job->device->name,
+                job->device->architecture);
     fprintf(stderr, "grid: %" PRId64 " block%s of %" PRId64 " thread%s\n", launch->grid_size,
             launch->grid_size == 1 ? "" : "s", launch->block_size, launch->block_size == 1 ? "" : "s");
     fprintf(stderr, "shared memory: %zu bytes\nworkspace: %zu bytes\n", launch->shared_bytes,

@@ -58,5 +58,5 @@ class Program:
             return self.text
         try:
             return self._source.compile(context.architecture, context.checks)
-        except CompileError:  # a GPU newer than the compiler runs the default architecture's code
+        except CompileError:  # a GPU that the compiler does not list runs the default architecture's code
             return self.text
