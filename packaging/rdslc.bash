@@ -25,11 +25,14 @@ _rdslc_kernels() {
 # Where it offers nothing, the shell completes a file name.
 _rdslc() {
     local current=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]}
-    local options='--help --version -D --set'
+    local options='--help --version --arch -D --define --set'
+    local launching='--kernel --device --json --repeat --seed -v --verbose'
     COMPREPLY=()
     case ${COMP_WORDS[1]} in
-    run | bench | tune) options+=' --kernel --device --json --save --repeat -v --seed --check' ;;
-    *) options+=' -o --arch --emit' ;;
+    run) options+=" $launching --save --check" ;;
+    bench) options+=" $launching --save" ;;
+    tune) options+=" $launching --budget" ;;
+    *) options+=' -o --output --emit --dump-after' ;;
     esac
 
     # The shell splits key=value into three words.

@@ -5,6 +5,7 @@ import json
 import re
 import shlex
 import shutil
+import subprocess
 
 import pytest
 
@@ -121,6 +122,16 @@ def test_completion_offers_commands_options_and_kernels(prefix):
     assert complete(prefix, "run", "--js") == ["--json"]
     assert complete(prefix, "a.rdsl", "--emit", "h") == ["header"]
     assert complete(prefix, "run", ROOT / "samples/embed/stats.rdsl", "--kernel", "") == ["normalize"]
+
+
+@pytest.mark.parametrize("command", [[], ["run"], ["bench"], ["tune"]], ids=str)
+def test_completion_offers_the_options_that_a_command_takes(prefix, command):
+    def takes(option):
+        done = subprocess.run([prefix / "bin/rdslc", *command, option], capture_output=True, text=True)
+        return "is not an option" not in done.stderr
+
+    listed = set(re.findall(r" (--[a-z-]+)", run(prefix / "bin/rdslc", "--help")))
+    assert set(complete(prefix, *command, "--")) == set(filter(takes, listed))
 
 
 def test_completion_knows_the_compilers_settings(prefix):
