@@ -1,7 +1,7 @@
 /* librdslc: compiles RDSL source text to a module, which librdsl (rdsl.h) loads and launches.
  *
  * The library has no global state, reads no file, never prints and never ends the process. Any number of
- * threads may compile at once, and may read one result at once. */
+ * threads may compile at once, and may read one result at once. See rdslc(3). */
 #ifndef RDSLC_H
 #define RDSLC_H
 
@@ -21,6 +21,7 @@ extern "C" {
 /* The version of the library in use, such as "1.2.0". */
 RDSLC_API const char *rdslc_version(void);
 
+/* Later releases may add to this and to every other enumeration, at its end. */
 typedef enum rdslc_status {
     RDSLC_OK = 0,
     RDSLC_INVALID_SOURCE = 1,   /* a mistake in the source, a define, a setting, the arch or the pass */
@@ -50,16 +51,16 @@ typedef struct rdslc_allocator {
  * add fields at the end only. Nothing here has to outlive rdslc_compile, but the allocator's context. */
 typedef struct rdslc_options {
     size_t size;                /* sizeof(rdslc_options) */
-    const char *path;           /* names the source in diagnostics and faults; "<source>" */
-    const char *arch;           /* "sm_75" */
+    const char *path;           /* names the source in diagnostics and faults; NULL is "<source>" */
+    const char *arch;           /* NULL is "sm_75" */
     const char *const *defines; /* each "NAME=VALUE", for a const or a type; the last of a name wins */
     size_t define_count;
     const char *const *settings; /* each "key=value"; they win over @config, and the last of a key wins */
     size_t setting_count;
     rdslc_emit emit;
     int for_checking;                 /* not 0: add what the CPU device's checker needs */
-    const char *pass;                 /* with RDSLC_EMIT_IR, show the IR after this pass; as checked */
-    const rdslc_allocator *allocator; /* malloc and free */
+    const char *pass;                 /* with RDSLC_EMIT_IR, show the IR after this pass, not before all */
+    const rdslc_allocator *allocator; /* NULL is malloc and free */
 } rdslc_options;
 
 typedef struct rdslc_result rdslc_result;

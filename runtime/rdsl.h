@@ -70,7 +70,8 @@ typedef void *rdsl_stream;
 
 typedef enum rdsl_device_kind { RDSL_DEVICE_CPU, RDSL_DEVICE_CUDA } rdsl_device_kind;
 
-/* Like every structure that the library hands out by pointer, this one may grow at its end. */
+/* Like every structure that the library hands out by pointer, this one may grow at its end. Those
+ * for which the caller makes the room never change. */
 typedef struct rdsl_device_info {
     rdsl_device_kind kind;
     int ordinal;                 /* the N of "cuda:N"; 0 for the CPU device */

@@ -42,18 +42,11 @@ static rdslc_result *compile_with(const char *source, char *words, const char **
     return result;
 }
 
-/* Starting a GPU's context anew for each fixture would take longer than the tests. */
-static void keep_gpu_awake(void) {
-    static rdsl_context *held;
-    if (testing_on_gpu() && !held) must(rdsl_context_create(test_device(), &held, &failure));
-}
-
 rdsl_status fixture_try_open(Fixture *fixture, const char *source, const char *options, rdsl_error *error) {
     const char *device = test_device();
     char *words = strdup(options ? options : "");
     rdslc_result *result = compile_with(source, words, &device);
     *fixture = (Fixture){0};
-    keep_gpu_awake();
     must(rdsl_context_create(device, &fixture->context, &failure));
     rdsl_status status;
     if (rdslc_result_output(result)) {
@@ -125,7 +118,6 @@ rdsl_status fixture_try(Fixture *fixture, const int64_t *size_values, void *cons
         void *start = (char *)memory[i] + skipped;
         args[i].data = start;
         /* Outputs too, so that a missing store does not find an earlier run's result. */
-
         must(rdsl_copy_to_device(fixture->context, NULL, start, data[i], bytes, &failure));
     }
     rdsl_status status = rdsl_launch(fixture->kernel, NULL, &call, error);

@@ -10,8 +10,7 @@ enum { TIME_LIMIT_SECONDS = 300 };
 
 int run_suite(Suite *suite) {
     SRunner *runner = srunner_create(suite);
-    /* Starting CUDA again for each test would take longer than the tests: keep one process and one context.
-     */
+    /* Starting CUDA for each test would take longer than the tests: keep one process and one context. */
     rdsl_context *kept = NULL;
     if (testing_on_gpu()) {
         srunner_set_fork_status(runner, CK_NOFORK);
