@@ -1,4 +1,6 @@
-files_named = $(sort $(shell find compiler grammar intrinsics runtime samples tests $(patsubst %,-name '%' -o,$(1)) -false))
+# What a release froze is not ours to change.
+files_named = $(sort $(filter-out $(wildcard tests/frozen/[0-9]*/*), \
+	$(shell find compiler grammar intrinsics runtime samples tests $(patsubst %,-name '%' -o,$(1)) -false)))
 
 .PHONY: lint lint-format lint-tidy lint-python lint-man lint-shell format
 
@@ -17,9 +19,10 @@ lint-tidy: $(patsubst %,tidy/%,$(wildcard $(addsuffix /*.c,grammar intrinsics co
 	runtime/* tests/* tests/*/* samples/embed samples/embed/*)))
 
 # Programs that embed RDSL include its headers by their installed names, and a header that rdslc writes.
-EMBEDDERS := tidy/samples/embed/normalize.c tidy/tests/processes/worker.c
-$(EMBEDDERS): TIDY_FLAGS = -Iruntime -isystem $(BUILD)/$(*D) $(patsubst -I%,-isystem %,$(shell pkg-config --cflags mpi-c))
-$(EMBEDDERS): $(BUILD)/samples/embed/stats.h $(BUILD)/tests/processes/joined.h
+EMBEDDERS := tidy/samples/embed/normalize.c tidy/tests/processes/worker.c tidy/tests/frozen/programs/client.c
+$(EMBEDDERS): TIDY_FLAGS = -Iruntime -Icompiler -isystem $(BUILD)/$(*D) -isystem $(BUILD)/tests/frozen \
+	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags mpi-c))
+$(EMBEDDERS): $(BUILD)/samples/embed/stats.h $(BUILD)/tests/processes/joined.h $(BUILD)/tests/frozen/client.h
 
 $(BUILD)/%.h: %.rdsl $(BUILD)/rdslc
 	@mkdir -p $(@D)
