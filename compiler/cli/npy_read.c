@@ -14,8 +14,8 @@ static const char *kind_of(Slice code) {
 }
 
 static const NpyMember *find_source(const NpyHeader *header, const Member *member, Problem *problem) {
-    for (const NpyMember *source = header->members; source < header->members + header->member_count;
-         source++) {
+    for (size_t i = 0; i < header->member_count; i++) {
+        const NpyMember *source = &header->members[i];
         if (strcmp(source->path, member->path) != 0) continue;
         if (source->type != RDSL_STRUCT) return source;
         cli_fail(problem, "the file holds %s ('%.*s'), for which there is no type", kind_of(source->code),
