@@ -89,7 +89,7 @@ typedef struct KernelDescription {
     size_t size_count, slot_count, step_count, arg_count, fault_count;
     size_t arg_bytes;
     Slot zeroed, workspace, launches;
-    bool has_barriers, has_folds;
+    bool has_barriers, has_folds, may_start_early;
 } KernelDescription;
 
 typedef struct Description {

@@ -25,7 +25,8 @@ typedef struct Launch {
     uint32_t grid_size;
     uint32_t block_size;
     uint32_t shared_bytes;
-    bool cooperative; /* the grid is within the function's capacity, and must be resident at once */
+    bool cooperative;     /* the grid is within the function's capacity, and must be resident at once */
+    bool may_start_early; /* the kernel waits by itself for the one before it in the stream */
     rdsl_stream stream;
     void **arguments; /* the address of each of the entry's parameters */
 

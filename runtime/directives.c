@@ -15,7 +15,7 @@ enum { MOST_ARG_BYTES = 1 << 16, MOST_ALIGNMENT = 256, MOST_BLOCK_SIZE = 1024 };
     X(defaults, ONCE, KERNEL) X(size, MANY, KERNEL) X(let, MANY, KERNEL) X(param, MANY, KERNEL)              \
     X(counted, MANY, KERNEL) X(shared, ONCE, KERNEL) X(require, MANY, KERNEL) X(grid, ONCE, KERNEL)          \
     X(barriers, ONCE, KERNEL) X(zeroed, ONCE, KERNEL) X(workspace, ONCE, KERNEL) X(launches, ONCE, KERNEL)   \
-    X(fold, MANY, KERNEL) X(arg, MANY, KERNEL) X(fault, MANY, KERNEL)
+    X(fold, MANY, KERNEL) X(arg, MANY, KERNEL) X(fault, MANY, KERNEL) X(early, ONCE, KERNEL)
 /* clang-format on */
 
 #define DIRECTIVE_ID(name, times, scope) DIRECTIVE_##name,
@@ -307,6 +307,9 @@ static void read_barriers(DirectiveReader *reader) {
     reader->kernel->has_barriers = true;
 }
 
+static void read_early(DirectiveReader *reader) {
+    reader->kernel->may_start_early = true;
+}
 static void read_zeroed(DirectiveReader *reader) {
     reader->kernel->zeroed = read_operand(reader);
 }

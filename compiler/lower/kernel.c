@@ -60,15 +60,30 @@ static Value count_launches(Lowering *l) {
     return SELECT(l->is_sliced, i64(0), count);
 }
 
+static bool is_noncoherent_read(const Stmt *stmt, const void *context) {
+    (void)context;
+    return stmt->op == OP_READ && stmt->access.cache == LOAD_NC;
+}
+
+/* A launch that faulted may have left a board half used. */
+static bool begins_with_fault_check(const Lowering *l) {
+    return l->nested_loop_count && l->faults.are_possible;
+}
+
+/* Starting while the launch before it ends saves a kernel a fraction of a microsecond. A resident grid needs
+ * the GPU to itself. The assembler may move an `nc` load above the wait, but not above an exit. */
+static bool may_start_early(const Lowering *l) {
+    if (l->program->arch < 90 || l->launch->has_barriers) return false;
+    return begins_with_fault_check(l) || !any_stmt(l->entry, is_noncoherent_read, NULL);
+}
+
 static void lower_body(Lowering *l) {
     begin_memory(l);
     begin_faults(l);
     l->is_alone = new_grid_variable(l, boolean(false));
     lower_host_fold(l);
     l->posting_loop = find_posting_loop(l);
-    /* A launch that faulted may have left a board half used. */
-    if (l->nested_loop_count && l->faults.are_possible)
-        exit_if(l->b, any_in_block(l->b, is_fault_reported(l)));
+    if (begins_with_fault_check(l)) exit_if(l->b, any_in_block(l->b, is_fault_reported(l)));
     lower_block(l, l->kernel->body);
     lower_device_fold(l);
     report_faults(l);
@@ -108,6 +123,8 @@ void lower_kernel(Program *program, Kernel *kernel) {
 
     block_extend(&l->entry, body);
     builder.block = &whole;
+    launch->may_start_early = may_start_early(l);
+    if (launch->may_start_early) build_stmt(&builder, OP_AWAIT_STREAM);
     propagate_constants(program, &l->entry);
     if (has_op(l->entry, OP_SUSPEND)) {
         eliminate_dead_code(program, &l->entry);

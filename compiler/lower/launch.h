@@ -27,6 +27,7 @@ typedef struct Launch {
     Value workspace, status, step; /* arguments */
     Value grid, shared_bytes, zeroed_bytes, workspace_bytes, launches; /* planned */
     bool has_barriers;
+    bool may_start_early; /* it waits for the launch before it by itself */
     LIST(FaultSite) faults;
     Storages host_folds;
     Storages locals;

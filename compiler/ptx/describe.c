@@ -109,6 +109,7 @@ void describe_kernel(const Program *program, const Kernel *kernel, Arguments arg
     EACH_STMT (check, kernel->requirements) describe_requirement(d, check);
     LINE(d, "grid %s", word(d, launch->grid));
     if (launch->has_barriers) LINE(d, "%s", "barriers");
+    if (launch->may_start_early) LINE(d, "%s", "early");
     LINE(d, "zeroed %s", word(d, launch->zeroed_bytes));
     LINE(d, "workspace %s", word(d, launch->workspace_bytes));
     LINE(d, "launches %s", word(d, launch->launches));

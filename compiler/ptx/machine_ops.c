@@ -142,6 +142,10 @@ void print_machine_op(Printer *p, const Stmt *stmt) {
     case OP_SLEEP:
         if (has_memory_model(p)) emit(p, "nanosleep.u32 %s", operand(p, in[0]));
         break;
+    case OP_AWAIT_STREAM:
+        emit(p, "griddepcontrol.wait");
+        emit(p, "griddepcontrol.launch_dependents");
+        break;
     case OP_ITERATION: p->iteration = listed(p, stmt->operands); break;
     default:
         unit_fail(p->unit, stmt->span, "internal error, please report it: '%s' was not lowered",

@@ -22,7 +22,7 @@ typedef enum Group {
 } Group;
 
 typedef struct Qualifier {
-    char name[18];
+    char name[20];
     uint8_t group;
     uint8_t value;
 } Qualifier;
@@ -35,6 +35,7 @@ enum { ACQUIRES = ORDER_STRONG | ORDER_ACQUIRES, RELEASES = ORDER_STRONG | ORDER
 static const Qualifier qualifiers[] = {
     {".warp", GROUP_WARP, 0},
     {".sync", GROUP_MANNER, 0}, {".red", GROUP_MANNER, 0}, {".uni", GROUP_MANNER, 0},
+    {".wait", GROUP_MANNER, 0}, {".launch_dependents", GROUP_MANNER, 0},
     {".volatile", GROUP_ORDER, ORDER_STRONG}, {".relaxed", GROUP_ORDER, ORDER_STRONG},
     {".acquire", GROUP_ORDER, ACQUIRES}, {".release", GROUP_ORDER, RELEASES},
     {".acq_rel", GROUP_ORDER, ACQUIRES | RELEASES}, {".sc", GROUP_ORDER, ACQUIRES | RELEASES},
@@ -89,6 +90,7 @@ static const struct Form {
     {"fence{.acq_rel|.sc}" SCOPE, KIND_FENCE, 0},
     {"membar{.cta|.gl|.sys}", KIND_FENCE, 0},
     {"nanosleep.u32", KIND_SLEEP, 0},
+    {"griddepcontrol{.wait|.launch_dependents}", KIND_STREAM_ORDER, 0},
     {"bar.sync", KIND_BARRIER, 0},
     {"bar.red{.and|.or}.pred", KIND_BARRIER, 1},
     {"bar.warp.sync", KIND_WARP_BARRIER, 0},
@@ -108,6 +110,7 @@ static const struct Gate {
     {"nanosleep", 70, 63},
     {".L1::no_allocate", 70, 74}, {".L2::128B", 75, 74}, {".L2::256B", 80, 74},
     {"redux.", 80, 70}, {".NaN", 80, 70}, {".bf16", 80, 70},
+    {"griddepcontrol", 90, 78},
 };
 /* clang-format on */
 

@@ -25,6 +25,7 @@ typedef enum Kind {
     KIND_FENCE,        /* none */
     KIND_SLEEP,        /* a */
     KIND_PREFETCH,     /* the address */
+    KIND_STREAM_ORDER, /* none; launches never overlap here */
     KIND_ITERATION,    /* execution, iteration: the loop at depth `count` around the next access */
     KIND_EXIT          /* none */
 } Kind;

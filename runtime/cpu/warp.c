@@ -129,6 +129,7 @@ static bool perform(Run *run, const Instruction *instruction, uint32_t pc, LaneM
         return true;
     case KIND_SLEEP: cpu_note_poll(machine, warp, instruction); return true;
     case KIND_PREFETCH:
+    case KIND_STREAM_ORDER:
     case KIND_COMPUTE: return true;
     }
     if (instruction->order != ORDER_WEAK && next_random(machine, PAUSE_ODDS) == 0) end_turn(run, TURN_PAUSED);

@@ -206,15 +206,31 @@ static rdsl_status cuda_capacity(Device *device, void *function, uint32_t block_
 
 /* ---- Streams ---- */
 
+static CudaResult launch_early(const CudaDriver *driver, const Launch *launch) {
+    CudaLaunchAttribute early = {CUDA_MAY_START_EARLY, {1}};
+    CudaLaunchConfig config = {{launch->grid_size, 1, 1},
+                               {launch->block_size, 1, 1},
+                               launch->shared_bytes,
+                               launch->stream,
+                               &early,
+                               1};
+    return driver->launch_configured((const struct CUlaunchConfig_st *)&config, launch->function,
+                                     launch->arguments, NULL);
+}
+
+static CudaResult enqueue(const CudaDevice *gpu, const Launch *launch) {
+    const CudaDriver *driver = &gpu->driver;
+    if (launch->cooperative)
+        return driver->launch_cooperative(launch->function, launch->grid_size, 1, 1, launch->block_size, 1, 1,
+                                          launch->shared_bytes, launch->stream, launch->arguments);
+    if (launch->may_start_early && gpu->can_start_early) return launch_early(driver, launch);
+    return driver->launch(launch->function, launch->grid_size, 1, 1, launch->block_size, 1, 1,
+                          launch->shared_bytes, launch->stream, launch->arguments, NULL);
+}
+
 static rdsl_status cuda_launch(Device *device, const Launch *launch, rdsl_error *error) {
-    const CudaDriver *driver = driver_of(device);
-    CudaResult result =
-        launch->cooperative
-            ? driver->launch_cooperative(launch->function, launch->grid_size, 1, 1, launch->block_size, 1, 1,
-                                         launch->shared_bytes, launch->stream, launch->arguments)
-            : driver->launch(launch->function, launch->grid_size, 1, 1, launch->block_size, 1, 1,
-                             launch->shared_bytes, launch->stream, launch->arguments, NULL);
-    return cuda_check(driver, result, "launch the kernel", error);
+    return cuda_check(driver_of(device), enqueue((const CudaDevice *)device, launch), "launch the kernel",
+                      error);
 }
 
 static rdsl_status cuda_wait(Device *device, rdsl_stream stream, rdsl_error *error) {

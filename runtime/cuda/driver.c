@@ -9,6 +9,9 @@
 
 enum { OLDEST_ARCHITECTURE = 60 };
 
+/* Graphs can hold a launch that starts early only from CUDA 12.3 on. */
+enum { EARLY_START_VERSION = 12030 };
+
 rdsl_status rdsl_cuda_load_driver(const char *library, CudaDriver *driver, rdsl_error *error) {
     static const struct {
         const char *symbol;
@@ -21,7 +24,7 @@ rdsl_status rdsl_cuda_load_driver(const char *library, CudaDriver *driver, rdsl_
     if (!handle) return rdsl_fail(error, RDSL_NO_DEVICE, "no CUDA driver was found (%s)", dlerror());
     for (size_t i = 0; i < sizeof calls / sizeof *calls; i++) {
         void *function = dlsym(handle, calls[i].symbol);
-        if (!function)
+        if (!function && calls[i].offset != offsetof(CudaDriver, launch_configured))
             return rdsl_fail(
                 error, RDSL_NO_DEVICE,
                 "the CUDA driver is too old: %s lacks %s, and RDSL needs release 470 (CUDA 11.4) or later",
@@ -78,7 +81,7 @@ static rdsl_status start_driver(const CudaDriver *driver, int ordinal, rdsl_erro
 static CudaResult describe(CudaDevice *gpu, int ordinal) {
     const CudaDriver *driver = &gpu->driver;
     int major = 0, minor = 0, multiprocessors = 0, shared = 0, cache = 0, kilohertz = 0, bus_bits = 0,
-        cooperative = 0;
+        cooperative = 0, version = 0;
     const struct {
         CudaDeviceAttribute attribute;
         int *value;
@@ -98,6 +101,8 @@ static CudaResult describe(CudaDevice *gpu, int ordinal) {
     if (result == CUDA_OK) result = driver->device_memory(&memory, gpu->handle);
     for (size_t i = 0; result == CUDA_OK && i < sizeof questions / sizeof *questions; i++)
         result = driver->device_attribute(questions[i].value, questions[i].attribute, gpu->handle);
+    if (result == CUDA_OK) result = driver->version(&version);
+    gpu->can_start_early = version >= EARLY_START_VERSION && driver->launch_configured;
     gpu->base.launches_cooperatively = cooperative;
     gpu->base.info = (rdsl_device_info){
         .kind = RDSL_DEVICE_CUDA,

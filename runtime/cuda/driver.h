@@ -16,6 +16,20 @@ typedef struct CUevent_st *CudaEvent;
 typedef struct CUgraph_st *CudaGraph;
 typedef struct CUgraphExec_st *CudaReplay;
 
+typedef struct CudaLaunchAttribute {
+    unsigned id;
+    _Alignas(8) int value[16];
+} CudaLaunchAttribute;
+
+/* The layout of a CUlaunchConfig_st. */
+struct CUlaunchConfig_st;
+typedef struct CudaLaunchConfig {
+    unsigned grid[3], block[3], shared_bytes;
+    CudaStream stream;
+    CudaLaunchAttribute *attributes;
+    unsigned attribute_count;
+} CudaLaunchConfig;
+
 enum {
 #define CUDA_CONSTANT(name, theirs, value) name = (value),
 #include "runtime/cuda/constants.def"
@@ -35,6 +49,7 @@ typedef struct CudaDevice {
     CudaDriver driver;
     int handle;
     CudaContext context;
+    bool can_start_early;
     char name[128];
 } CudaDevice;
 

@@ -222,10 +222,40 @@ START_TEST(ten_thousand_launches_give_the_same_bits) {
 }
 END_TEST
 
+/* From sm_90 on these start before the launch ahead of them has ended, whose last stores are their first
+ * loads. */
+static const char *const reversals[] = {
+    "forall i in 0..n { to[i] = from[n - 1 - i] + 1; }",
+    "forall s in 0..n { var t: sum<i32> = 1; forall i in n - 1 - s..n - s { t <- from[i + zero[s]]; } to[s] "
+    "= t; }",
+};
+
+START_TEST(a_launch_sees_all_that_the_one_before_stored) {
+    bool is_full = is_at_full_scale(__func__);
+    int64_t n = is_full ? 100000 : 3000;
+    int pairs = is_full ? 2000 : 2;
+    Fixture fixture = open_kernel(
+        text("kernel reverse(n: i64, zero: [n]i32, from: [n]i32, out to: [n]i32) { %s }", reversals[_i]), "",
+        0);
+    int32_t *got = NEW_ITEMS(int32_t, n), *expected = NEW_ITEMS(int32_t, n);
+    void *arrays[] = {on_device(&fixture, 4 * n, got), on_device(&fixture, 4 * n, got),
+                      on_device(&fixture, 4 * n, got)};
+    for (int launch = 0; launch < 2 * pairs; launch++)
+        enqueue(&fixture, NULL, ARGS(&n, arrays[2], arrays[launch % 2], arrays[1 - launch % 2]));
+    must(rdsl_wait(fixture.kernel, NULL, &failure));
+    must(rdsl_copy_to_host(fixture.context, NULL, got, arrays[0], 4 * (size_t)n, &failure));
+    for (int64_t i = 0; i < n; i++) expected[i] = 2 * pairs;
+    EXPECT_ITEMS(got, expected, n);
+    for (int i = 0; i < COUNT_OF(arrays); i++) rdsl_free(fixture.context, arrays[i]);
+    fixture_close(&fixture);
+}
+END_TEST
+
 int main(void) {
     Suite *suite = suite_create("scale");
     TCase *tests = add_trials(suite, "scale");
     tcase_add_test(tests, each_shape_takes_more_than_2_to_the_32_items);
     tcase_add_test(tests, ten_thousand_launches_give_the_same_bits);
+    tcase_add_loop_test(tests, a_launch_sees_all_that_the_one_before_stored, 0, COUNT_OF(reversals));
     return run_suite(suite);
 }

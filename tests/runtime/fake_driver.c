@@ -51,6 +51,11 @@ static CudaResult error_string(CudaResult result, const char **text) {
     *text = "the driver's words";
     return CUDA_OK;
 }
+static CudaResult version(int *number) {
+    MAY_FAIL(0);
+    *number = fake.version;
+    return CUDA_OK;
+}
 static CudaResult device_count(int *count) {
     MAY_FAIL(0);
     *count = 1;
@@ -211,6 +216,15 @@ static CudaResult launch_cooperative(CudaFunction function, unsigned grid_x, uns
     fake.cooperative_launches++;
     return launch(function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, stream,
                   arguments, NULL);
+}
+
+static CudaResult launch_configured(const struct CUlaunchConfig_st *theirs, CudaFunction function,
+                                    void **arguments, void **extra) {
+    const CudaLaunchConfig *config = (const CudaLaunchConfig *)theirs;
+    fake.early_launches += config->attribute_count == 1 && config->attributes->id == CUDA_MAY_START_EARLY &&
+                           config->attributes->value[0] == 1;
+    return launch(function, config->grid[0], config->grid[1], config->grid[2], config->block[0],
+                  config->block[1], config->block[2], config->shared_bytes, config->stream, arguments, extra);
 }
 
 static CudaResult stream_create(CudaStream *stream, unsigned flags) {

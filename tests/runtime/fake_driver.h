@@ -13,13 +13,14 @@ typedef struct FakeGpu {
     /* How it behaves. */
     long fail_at; /* the call to fail, from 1 */
     CudaResult init_result, load_result;
+    int version;
     bool lacks_cooperative;
     unsigned cooperative_limit; /* 0 for none */
     bool capturing;
     void (*kernel)(int64_t **arguments); /* stands for the code; may be NULL */
 
     /* What it saw. */
-    long calls, live, launches, cooperative_launches, waits, fills, replays, allocated_bytes;
+    long calls, live, launches, cooperative_launches, early_launches, waits, fills, replays, allocated_bytes;
     unsigned grid_size, shared_bytes;
     const char *failed_call; /* unless its failure is one that nobody could act on */
     const char *misuse;

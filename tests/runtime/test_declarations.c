@@ -14,6 +14,15 @@
                    #symbol " differs");
 #include "runtime/cuda/driver.def"
 
+_Static_assert(sizeof(CudaLaunchAttribute) == sizeof(CUlaunchAttribute) &&
+                   offsetof(CudaLaunchAttribute, value) == offsetof(CUlaunchAttribute, value),
+               "CUlaunchAttribute differs");
+_Static_assert(sizeof(CudaLaunchConfig) == sizeof(CUlaunchConfig) &&
+                   offsetof(CudaLaunchConfig, shared_bytes) == offsetof(CUlaunchConfig, sharedMemBytes) &&
+                   offsetof(CudaLaunchConfig, stream) == offsetof(CUlaunchConfig, hStream) &&
+                   offsetof(CudaLaunchConfig, attribute_count) == offsetof(CUlaunchConfig, numAttrs),
+               "CUlaunchConfig differs");
+
 START_TEST(the_toolkits_stub_has_every_symbol_and_is_named_as_the_cause) {
     if (access(CUDA_STUB, R_OK) != 0) SKIP("the CUDA toolkit has no stub library");
     if (testing_on_gpu()) SKIP("the stub would stand in for the driver from here on");

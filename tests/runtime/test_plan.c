@@ -202,6 +202,21 @@ START_TEST(a_refused_cooperative_launch_becomes_several) {
 }
 END_TEST
 
+static const struct {
+    const char *lines;
+    int version;
+    long early_launches;
+} EARLY_STARTS[] = {{"grid 3\nearly\n", 12030, 1}, {"grid 3\nearly\n", 12020, 0}, {"grid 3\n", 12030, 0}};
+
+START_TEST(a_kernel_starts_early_only_if_it_says_so_and_the_driver_can) {
+    fake.version = EARLY_STARTS[_i].version;
+    ASSERT_OK(create(EARLY_STARTS[_i].lines, NULL));
+    ASSERT_OK(launch(3));
+    ck_assert(fake.launches == 1 && fake.grid_size == 3);
+    ck_assert_int_eq(fake.early_launches, EARLY_STARTS[_i].early_launches);
+}
+END_TEST
+
 START_TEST(a_kernel_must_be_named_if_there_are_several) {
     ASSERT_FAILS(create("grid 1\nkernel other e2 1\ngrid 1\n", NULL), RDSL_NOT_FOUND,
                  "the module has k, other");
@@ -220,6 +235,8 @@ int main(void) {
     tcase_add_test(tests, a_requirement_refuses_with_its_numbers);
     tcase_add_test(tests, shared_memory_is_granted_up_to_the_devices_limit);
     tcase_add_loop_test(tests, the_barrier_mode_is_the_first_that_can_complete, 0, LENGTH(MODES));
+    tcase_add_loop_test(tests, a_kernel_starts_early_only_if_it_says_so_and_the_driver_can, 0,
+                        LENGTH(EARLY_STARTS));
     tcase_add_test(tests, a_refused_cooperative_launch_becomes_several);
     tcase_add_test(tests, a_kernel_must_be_named_if_there_are_several);
     return run_suite(suite);

@@ -19,7 +19,16 @@ static const char *after(const char *prefix, const char *word) {
     return strncmp(word, prefix, strlen(prefix)) == 0 ? word + strlen(prefix) : NULL;
 }
 
-static rdslc_result *compile_with(const char *source, char *words, const char **device) {
+/* On a GPU, the newest architecture that it runs and that gets code of its own. */
+static const char *arch_for(const rdsl_context *context) {
+    const rdsl_device_info *info = rdsl_context_device(context);
+    if (info->kind != RDSL_DEVICE_CUDA) return NULL;
+    return info->architecture >= 90 ? "sm_90" : info->architecture >= 80 ? "sm_80" : "sm_60";
+}
+
+/* Also opens the device, if `context` is not NULL. */
+static rdslc_result *compile_with(const char *source, char *words, rdsl_context **context) {
+    const char *device = test_device();
     const char *defines[MOST_OPTIONS], *settings[MOST_OPTIONS];
     rdslc_options options = {.size = sizeof options, .defines = defines, .settings = settings};
     char *rest;
@@ -30,12 +39,14 @@ static rdslc_result *compile_with(const char *source, char *words, const char **
         else if (after("--arch=", word))
             options.arch = after("--arch=", word);
         else if (after("--device=", word))
-            *device = after("--device=", word);
+            device = after("--device=", word);
         else if (after("--check", word))
             options.for_checking = 1;
         else
             settings[options.setting_count++] = word;
     }
+    if (context) must(rdsl_context_create(device, context, &failure));
+    if (context && !options.arch) options.arch = arch_for(*context);
     rdslc_result *result;
     rdslc_status status = rdslc_compile(source, strlen(source), &options, &result);
     if (!result) ck_abort_msg("%s", rdslc_status_string(status));
@@ -43,11 +54,9 @@ static rdslc_result *compile_with(const char *source, char *words, const char **
 }
 
 rdsl_status fixture_try_open(Fixture *fixture, const char *source, const char *options, rdsl_error *error) {
-    const char *device = test_device();
     char *words = strdup(options ? options : "");
-    rdslc_result *result = compile_with(source, words, &device);
     *fixture = (Fixture){0};
-    must(rdsl_context_create(device, &fixture->context, &failure));
+    rdslc_result *result = compile_with(source, words, &fixture->context);
     rdsl_status status;
     if (rdslc_result_output(result)) {
         status = rdsl_module_load(fixture->context, rdslc_result_output(result), &fixture->module, error);
@@ -68,9 +77,8 @@ Fixture fixture_open(const char *source, const char *options) {
 }
 
 char *fixture_compile(const char *source, const char *options) {
-    const char *device;
     char *words = strdup(options ? options : "");
-    rdslc_result *result = compile_with(source, words, &device);
+    rdslc_result *result = compile_with(source, words, NULL);
     free(words);
     if (!rdslc_result_output(result)) ck_abort_msg("%s", rdslc_result_report(result, 0));
     char *text = strdup(rdslc_result_output(result));
