@@ -4,6 +4,10 @@
 
 #include <string.h>
 
+/* A kernel has fewer sites than statements. Past FEW_KNOWN pairs, first numbers travel as details. */
+enum { SITE_BITS = 19, FEW_KNOWN = 16, SCANS_FOR_STEP = 64 };
+_Static_assert(MAX_STATEMENTS < 1 << SITE_BITS, "sites must fit");
+
 static bool may_fault(const Stmt *stmt, const void *context);
 
 static bool may_fault_in_reducer(const Stmt *stmt, const void *context) {
@@ -28,28 +32,41 @@ void begin_faults(Lowering *l) {
     l->faults.detail = new_grid_variable(l, i64(0));
 }
 
-static Value number_of_site(Lowering *l, FaultSite wanted) {
-    uint32_t at = 0;
-    for (; at < l->launch->faults.count; at++) {
-        const FaultSite *site = &l->launch->faults.at[at];
-        if (site->span.begin == wanted.span.begin && strcmp(site->message, wanted.message) == 0 &&
-            same_value(site->known[0], wanted.known[0]) && same_value(site->known[1], wanted.known[1]))
-            return u32(at + 1);
+static uint32_t number_of_site(Lowering *l, FaultSite wanted) {
+    spend(l->program, l->launch->faults.count / SCANS_FOR_STEP, wanted.span);
+    for (uint32_t at = l->launch->faults.count; at > 0; at--) {
+        const FaultSite *site = &l->launch->faults.at[at - 1];
+        if (site->span.begin == wanted.span.begin && strcmp(site->message, wanted.message) == 0) return at;
     }
     PUSH(l->unit, l->launch->faults, wanted);
-    return u32(at + 1);
+    return l->launch->faults.count;
+}
+
+/* Counts from 1. Sites share these, so that a report does not grow with their number. */
+static uint32_t number_of_known(Lowering *l, KnownNumbers wanted) {
+    for (uint32_t at = l->faults.known.count; at > 0; at--) {
+        const KnownNumbers *known = &l->faults.known.at[at - 1];
+        if (same_value(known->at[0], wanted.at[0]) && same_value(known->at[1], wanted.at[1])) return at;
+    }
+    if (l->faults.known.count == UINT32_MAX >> SITE_BITS)
+        unit_fail(l->unit, l->b->span, "the kernel checks indices against too many different lengths");
+    PUSH(l->unit, l->faults.known, wanted);
+    return l->faults.known.count;
 }
 
 void lower_check(Lowering *l, const Stmt *check) {
     Builder *b = l->b;
     Values operands = lowered_operands(l, check, 0);
     if (is_true(operands.at[0])) return;
-    FaultSite site = {.span = b->span, .message = check->text};
-    for (uint32_t i = 1; i < operands.count; i++)
-        if (is_planned(operands.at[i])) site.known[i - 1] = operands.at[i];
+    KnownNumbers known = {0};
+    if (operands.count > 1 && is_planned(operands.at[1]) && l->faults.known.count < FEW_KNOWN)
+        known.at[0] = operands.at[1];
+    if (operands.count > 2 && is_planned(operands.at[2])) known.at[1] = operands.at[2];
+    uint32_t site = number_of_site(l, (FaultSite){b->span, check->text}) | number_of_known(l, known)
+                                                                               << SITE_BITS;
     Value is_first = AND(NOT(operands.at[0]), EQ(l->faults.site, 0));
-    SET(l->faults.site, SELECT(is_first, number_of_site(l, site), l->faults.site));
-    if (operands.count > 1 && !is_planned(operands.at[1]))
+    SET(l->faults.site, SELECT(is_first, u32(site), l->faults.site));
+    if (operands.count > 1 && known.at[0].type == VOID)
         SET(l->faults.detail, SELECT(is_first, operands.at[1], l->faults.detail));
 }
 
@@ -70,7 +87,7 @@ static void write_report(Lowering *l, Value site, Values words) {
 void raise_fault(Lowering *l, Span span, const char *message, Values words) {
     Builder *b = l->b;
     WHEN (NOT(has_faulted(l))) {
-        SET(l->faults.site, number_of_site(l, (FaultSite){.span = span, .message = message}));
+        SET(l->faults.site, u32(number_of_site(l, (FaultSite){span, message})));
         write_report(l, l->faults.site, words);
     }
 }
@@ -105,13 +122,14 @@ void end_faults(Lowering *l) {
     EACH (Stmt *, report, l->faults.reports) {
         begin_body(b, *report);
         Value words[] = {l->faults.detail, i64(0)};
-        for (uint32_t at = 0; at < l->launch->faults.count; at++) {
-            const Value *known = l->launch->faults.at[at].known;
-            Value is_this = EQ(l->faults.site, at + 1);
+        Value which = SHR(l->faults.site, SITE_BITS);
+        for (uint32_t at = 0; at < l->faults.known.count; at++) {
+            const Value *known = l->faults.known.at[at].at;
+            Value is_this = EQ(which, at + 1);
             for (int i = 0; i < 2; i++)
                 if (known[i].type != VOID) words[i] = SELECT(is_this, known[i], words[i]);
         }
-        write_report(l, l->faults.site, (Values){words, 2, 2});
+        write_report(l, AND(l->faults.site, (1 << SITE_BITS) - 1), (Values){words, 2, 2});
         end_block(b);
     }
 }

@@ -18,7 +18,6 @@ enum { HOST_FOLD_STEP = -1 };
 typedef struct FaultSite {
     Span span;
     const char *message;
-    Value known[2]; /* those of the message's two numbers that are planned */
 } FaultSite;
 
 typedef struct Launch {

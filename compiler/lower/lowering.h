@@ -22,10 +22,16 @@ typedef struct Memory {
     LIST(LimbArray) limb_arrays;
 } Memory;
 
+/* Those of a message's two numbers that are planned. */
+typedef struct KnownNumbers {
+    Value at[2];
+} KnownNumbers;
+
 typedef struct Faults {
     bool are_possible;
-    Value site, detail; /* the thread's first fault; site 0 is none */
-    Stmts reports;      /* IFs whose bodies wait until all sites are known */
+    Value site, detail; /* the thread's first fault; site 0 is none, and its upper bits pick from `known` */
+    LIST(KnownNumbers) known;
+    Stmts reports; /* IFs whose bodies wait until all sites are known */
 } Faults;
 
 /* What a suspended kernel must find again, besides its live registers. */
