@@ -92,6 +92,14 @@ static void hoist_checks(const Bounds *bounds, Builder *b, Stmt *loop, bool is_s
     }
 }
 
+/* An index that was an i32 is compared in 32 bits, where a negative one is at least 2^31. */
+static Value is_index_below(Builder *b, Value index, Value length) {
+    Value narrow = before_widening(index);
+    if (narrow.type != I32 || !is_planned(length) || is_planned(index))
+        return build_is_below(b, index, length);
+    return LT(BITS_AS(U32, narrow), AS(U32, MIN(length, 1LL << 31)));
+}
+
 static void append_checked(const Bounds *bounds, Builder *b, Stmt *stmt) {
     const Storage *storage = stmt->storage;
     Values operands = stmt->operands;
@@ -100,7 +108,7 @@ static void append_checked(const Bounds *bounds, Builder *b, Stmt *stmt) {
         Value index = operands.at[d], length = storage->dimensions[d];
         linear = d ? ADD(MUL(linear, length), index) : index;
         if (is_safe(stmt, d) || !bounds->kernel->settings.bounds_checks) continue;
-        Value holds = build_is_below(b, index, length);
+        Value holds = is_index_below(b, index, length);
         build_index_check(b, stmt, d, holds, index);
         is_inside = AND(is_inside, holds);
     }

@@ -118,3 +118,11 @@ bool is_surely_between(Value value, int64_t least, int64_t greatest) {
     return is_number(range.least) && is_number(range.greatest) && range.least.offset >= least &&
            range.greatest.offset <= greatest;
 }
+
+Value before_widening(Value wide) {
+    const Stmt *conversion = wide.reg && wide.reg->kind == REGISTER_TEMPORARY ? wide.reg->definition : NULL;
+    if (!conversion || conversion->op != OP_CONVERT || !is_integer(wide.type) || scalar_size(wide.type) != 8)
+        return (Value){0};
+    Value narrow = conversion->operands.at[0];
+    return (narrow.type == I32 || narrow.type == U32) && !is_variable(narrow) ? narrow : (Value){0};
+}

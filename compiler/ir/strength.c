@@ -2,6 +2,7 @@
  * full. */
 #include "compiler/ir/notation.h"
 #include "compiler/ir/passes.h"
+#include "compiler/ir/range.h"
 
 /* floor(2^width * numerator / divisor), for numerator < divisor. */
 static uint64_t scaled_quotient(uint64_t numerator, uint64_t divisor, uint32_t width) {
@@ -30,15 +31,6 @@ static Value divide(Builder *b, Value x, Value divisor) {
     Value size = BITS_AS(x.type == I32 ? U32 : U64, build_unary(b, OP_ABS, x));
     Value quotient = BITS_AS(x.type, divide_unsigned(b, size, magnitude));
     return SELECT(is_negative ? GE(x, 0) : LT(x, 0), build_unary(b, OP_NEG, quotient), quotient);
-}
-
-/* The 32-bit integer that a 64-bit one was widened from, or no value. */
-static Value before_widening(Value wide) {
-    const Stmt *conversion = wide.reg && wide.reg->kind == REGISTER_TEMPORARY ? wide.reg->definition : NULL;
-    if (!conversion || conversion->op != OP_CONVERT || !is_integer(wide.type) || scalar_size(wide.type) != 8)
-        return (Value){0};
-    Value narrow = conversion->operands.at[0];
-    return (narrow.type == I32 || narrow.type == U32) && !is_variable(narrow) ? narrow : (Value){0};
 }
 
 /* `wide` as the type of `model`, if that is no loss. */
