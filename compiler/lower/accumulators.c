@@ -4,6 +4,7 @@
 #include "compiler/lower/cells.h"
 #include "compiler/lower/exact_front.h"
 #include "compiler/lower/memory.h"
+#include "compiler/lower/nest.h"
 
 enum { DEFAULT_SLOTS = 8 };
 
@@ -89,12 +90,17 @@ Storages fed_scalars(Unit *unit, const Stmt *loop) {
                             storages_where(unit, loop->body, declares_accumulator));
 }
 
-uint32_t feeds_per_iteration(Block body, const Storage *storage) {
+/* With `are_joined`, a parallel loop counts as one feed: that of its result. */
+static uint32_t count_feeds(Block body, const Storage *storage, bool are_joined) {
     enum { SMALL = 256 };
     uint64_t count = 0;
     EACH_STMT (stmt, body) {
-        uint64_t inner = (uint64_t)feeds_per_iteration(stmt->body, storage) +
-                         feeds_per_iteration(stmt->otherwise, storage);
+        uint64_t inner = (uint64_t)count_feeds(stmt->body, storage, are_joined) +
+                         count_feeds(stmt->otherwise, storage, are_joined);
+        if (are_joined && is_parallel_loop(stmt)) {
+            count += inner != 0;
+            continue;
+        }
         bool repeats = stmt->op == OP_LOOP || stmt->op == OP_FOR || is_parallel_loop(stmt);
         bool is_counted =
             stmt->op == OP_FOR && is_constant(stmt->operands.at[0]) && is_constant(stmt->operands.at[1]);
@@ -108,6 +114,10 @@ uint32_t feeds_per_iteration(Block body, const Storage *storage) {
     return (uint32_t)count;
 }
 
+uint32_t feeds_per_iteration(Block body, const Storage *storage) {
+    return count_feeds(body, storage, false);
+}
+
 /* ---- Statements ---- */
 
 void bind_leaves(Lowering *l, const Stmt *stmt, State state) {
@@ -117,7 +127,8 @@ void bind_leaves(Lowering *l, const Stmt *stmt, State state) {
 }
 
 static void declare_scalar(Lowering *l, const Stmt *stmt, Accumulator *accumulator) {
-    const Monoid *monoid = monoid_of(l, stmt->storage->reducer);
+    bool is_fed_seldom = l->nest && count_feeds(l->nest->loop->body, stmt->storage, true) != UINT32_MAX;
+    const Monoid *monoid = (is_fed_seldom ? tree_monoid : monoid_of)(l, stmt->storage->reducer);
     if (is_grid_scalar(stmt->storage)) {
         clear_state(l, accumulator->value);
     } else {

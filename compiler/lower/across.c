@@ -13,13 +13,9 @@ static Value chunk_shift(Builder *b, Value length) {
     return SUB(MAX(ceil_log2(b, length), MIN_CHUNK_LOG2 + MAX_CHUNKS_LOG2), MAX_CHUNKS_LOG2);
 }
 
-static Value chunk_count(Builder *b, Value length) {
-    return AS(U32, ADD(SHR(SUB(length, 1), chunk_shift(b, length)), 1));
-}
-
 static States fold_chunk(Lowering *l, Inner *inner, Work work, Value chunk) {
     return fold_range(l, inner, chunk_of(l->b, work, chunk, chunk_shift(l->b, work.length)),
-                      (Team){TEAM_ACROSS, u32(0), u32(1)});
+                      (Team){TEAM_ACROSS, u32(0), u32(1), 0});
 }
 
 /* The record of a lane's piece k is the k-th after this, at `piece_stride`. */
@@ -35,28 +31,28 @@ void help_across(Lowering *l, Place job, Value task, void *context) {
     Builder *b = l->b;
     Inner *inner = context;
     uint32_t size = record_size(inner->models), threads = team_warp(l).most * team_warp_count(l);
-    while (threads > WARP_SIZE && threads * size > MAX_EXCHANGED_BYTES) threads -= WARP_SIZE;
+    uint32_t slots =
+        team_warp(l).most *
+        floor_power_of_two(smaller(MAX_EXCHANGED_BYTES / WARP_SIZE / larger(size, 1), PIECE_CHUNKS));
 
-    /* The first `span` lanes have ranges. Thread `row * span + lane` takes a chunk of that lane's. */
+    /* The first `span` lanes have ranges. Thread `row * span + lane` takes chunks of that lane's. */
     Value span = read_memory(b, offset_place(job, NOTE_SPAN), U32), shift = count_ones(b, SUB(span, 1));
-    Value thread = thread_idx(b), row = SHR(thread, shift), rows = SHR(u32(threads), shift);
+    Value thread = thread_idx(b), row = SHR(thread, shift), lane = AND(thread, SUB(span, 1));
     Value piece = ADD(read_memory(b, offset_place(job, NOTE_FIRST_PIECE), U32), task),
           first = MUL(piece, PIECE_CHUNKS);
-    Work work = load_work(l, inner, job, AND(thread, SUB(span, 1)));
-    Value end = MIN(ADD(first, PIECE_CHUNKS), chunk_count(b, work.length));
-    Place own = indexed_place(b, scratch_place(l, threads * size), thread, size);
+    Work work = load_work(l, inner, job, lane);
+    Value end = MIN(ADD(first, PIECE_CHUNKS), count_chunks(b, work.length, chunk_shift(b, work.length)));
+    Place records = indexed_place(b, scratch_place(l, slots * size), lane, size);
+    uint32_t round_chunks = slots / team_warp(l).most, stride = piece_stride(l, inner);
     States total = new_states_like(l, inner->models);
-    COUNT (round, first, ADD(first, PIECE_CHUNKS), rows) {
-        WHEN (AND(LT(row, rows), LT(ADD(round, row), end)))
-            store_states(l, own, fold_chunk(l, inner, work, ADD(round, row)));
+    COUNT (round, first, ADD(first, PIECE_CHUNKS), round_chunks) {
+        Value count = MIN(SUB(MAX(end, round), round), round_chunks);
+        WHEN (is_team_thread(l))
+            COUNT (at, row, count, SHR(u32(threads), shift))
+                store_states(l, indexed_place(b, records, at, stride),
+                             fold_chunk(l, inner, work, ADD(round, at)));
         sync_block(b);
-        WHEN (EQ(row, 0)) {
-            COUNT (chunk, round, MIN(ADD(round, rows), end), 1) {
-                States partials = new_states_like(l, total);
-                load_states(l, indexed_place(b, own, MUL(SUB(chunk, round), span), size), partials);
-                merge_states(l, total, partials);
-            }
-        }
+        WHEN (EQ(row, 0)) merge_records(l, total, records, stride, u32(0), count, 8);
         sync_block(b);
     }
     WHEN (EQ(row, 0))
@@ -73,25 +69,25 @@ static Value try_to_post(Lowering *l, const Inner *inner, Work work, Value next,
     Value job = open_job(l, inner->board, bytes);
     WHEN (NE(job, 0)) {
         Place place = place_of_job(l, inner->board, job);
-        Value lanes =
-            AS(U32, SUB(i32(WARP_SIZE), build_unary(b, OP_CLZ, ballot(b, team_warp(l), GT(work.length, 0)))));
+        Value lanes = bit_length(b, ballot(b, team_warp(l), GT(work.length, 0)));
         store_work(l, place, work);
         WHEN (EQ(lane_idx(b), 0)) {
             write_memory(b, offset_place(place, NOTE_FIRST_PIECE), next);
             write_memory(b, offset_place(place, NOTE_SPAN), build_power_of_two(b, lanes, WARP_SIZE));
         }
         run_job(l, inner->board, job, inner->job_kind, SUB(most_pieces, next));
-        Value pieces = CEIL_DIV(chunk_count(b, work.length), PIECE_CHUNKS);
+        Value pieces = CEIL_DIV(count_chunks(b, work.length, chunk_shift(b, work.length)), PIECE_CHUNKS);
         if (total.count)
             merge_records(l, total, partials_place(b, inner, place, work, lane_idx(b)),
-                          piece_stride(l, inner), next, pieces, 16);
+                          piece_stride(l, inner), next, pieces, WARP_SIZE);
     }
     return NE(job, 0);
 }
 
 void run_across(Lowering *l, Inner *inner, Work work) {
     Builder *b = l->b;
-    Value chunks = chunk_count(b, work.length), most_chunks = warp_total(b, team_warp(l), OP_MAX, chunks);
+    Value chunks = count_chunks(b, work.length, chunk_shift(b, work.length)),
+          most_chunks = warp_total(b, team_warp(l), OP_MAX, chunks);
     Value most_pieces = CEIL_DIV(most_chunks, PIECE_CHUNKS);
     States total = new_states_like(l, inner->models);
     SCOPE (pieces) {

@@ -1,9 +1,14 @@
+/* Whole warps poll. After a wait by one lane, the assembler no longer trusts the warp to be together: it adds
+ * a second, slow copy of every shuffle and vote. */
 #include "compiler/lower/board.h"
 
 #include "compiler/lower/memory.h"
 #include "compiler/lower/sweep.h"
 
 enum { MAX_POSTERS = 4096, JOB_UNIT = 16, POOL_BASE_BYTES = 4 << 20, PATIENT_POLLS = 24 };
+
+/* A helping block is several times as fast as the warp that posts, so it can serve this many busy blocks. */
+enum { POSTERS_FOR_HELPER = 4 };
 
 /* The zeroed part. CLAIMS counts tickets in its lower half and finished shares in its upper. Each warp that
  * has ever posted owns a word from OFFERS on, with its job in the lower half and its unclaimed tasks in the
@@ -106,7 +111,8 @@ static Value are_helpers_idle(Lowering *l, const Board *board) {
     COUNT (poll, u32(0), polls, 1) {
         Value claims = read_ordered(b, word_place(l, board, CLAIMS), I64, ORDER_RELAXED);
         Value tickets = AS(U32, claims), busy = SUB(shares, AS(U32, upper_half(b, claims)));
-        SET(are_idle, GE(tickets, ADD(shares, busy)));
+        SET(are_idle,
+            any_in_warp(b, team_warp(l), GE(tickets, ADD(shares, CEIL_DIV(busy, POSTERS_FOR_HELPER)))));
         SET(poll, SELECT(are_idle, polls, poll));
     }
     return are_idle;
@@ -116,17 +122,17 @@ static Value are_helpers_idle(Lowering *l, const Board *board) {
 static Value find_room(Lowering *l, const Board *board, Value units) {
     Builder *b = l->b;
     Place own = own_place(l, board, warp_idx(b), 0);
-    WHEN (EQ(read_memory(b, offset_place(own, OWN_OFFER), U32), 0))
-        write_memory(b, offset_place(own, OWN_OFFER),
-                     ADD(atomic(b, "add", word_place(l, board, POSTERS), u32(1), ORDER_RELAXED), 1));
-    Value had = AS(I64, read_memory(b, offset_place(own, OWN_UNITS), U32));
-    WHEN (LT(had, units)) {
-        Value wanted = MAX(units, MUL(had, 2)),
-              start = atomic(b, "add", word_place(l, board, POOL_USED), wanted, ORDER_RELAXED);
-        WHEN (LE(ADD(start, wanted), board->pool_units)) {
-            write_memory(b, offset_place(own, OWN_JOB), ADD(AS(U32, start), 1));
-            write_memory(b, offset_place(own, OWN_UNITS), AS(U32, wanted));
-        }
+    Value had = AS(I64, read_memory(b, offset_place(own, OWN_UNITS), U32)), wanted = MAX(units, MUL(had, 2));
+    Value lacks_offer = EQ(read_memory(b, offset_place(own, OWN_OFFER), U32), 0);
+    /* Both atomics are sent before either is waited for. */
+    Value offer = VARIABLE(u32(0)), start = VARIABLE(board->pool_units);
+    WHEN (lacks_offer) SET(offer, atomic(b, "add", word_place(l, board, POSTERS), u32(1), ORDER_RELAXED));
+    WHEN (LT(had, units))
+        SET(start, atomic(b, "add", word_place(l, board, POOL_USED), wanted, ORDER_RELAXED));
+    WHEN (lacks_offer) write_memory(b, offset_place(own, OWN_OFFER), ADD(offer, 1));
+    WHEN (LE(ADD(start, wanted), board->pool_units)) {
+        write_memory(b, offset_place(own, OWN_JOB), ADD(AS(U32, start), 1));
+        write_memory(b, offset_place(own, OWN_UNITS), AS(U32, wanted));
     }
     Value has_offer = LE(read_memory(b, offset_place(own, OWN_OFFER), U32), MAX_POSTERS);
     Value fits = LE(units, AS(I64, read_memory(b, offset_place(own, OWN_UNITS), U32)));
@@ -136,8 +142,9 @@ static Value find_room(Lowering *l, const Board *board, Value units) {
 Value open_job(Lowering *l, const Board *board, Value bytes) {
     Builder *b = l->b;
     Value job = VARIABLE(u32(0));
-    WHEN (AND(board->is_needed, EQ(lane_idx(b), 0)))
-        WHEN (are_helpers_idle(l, board)) SET(job, find_room(l, board, CEIL_DIV(bytes, JOB_UNIT)));
+    WHEN (board->is_needed)
+        WHEN (AND(are_helpers_idle(l, board), EQ(lane_idx(b), 0)))
+            SET(job, find_room(l, board, CEIL_DIV(bytes, JOB_UNIT)));
     sync_warp(b, team_warp(l));
     return value_in_lane(b, team_warp(l), job, u32(0));
 }
@@ -152,13 +159,15 @@ void run_job(Lowering *l, const Board *board, Value job, uint32_t kind, Value ta
         write_ordered(b, done, u32(0), ORDER_RELAXED);
         write_ordered(b, offer_place(l, board, offer), OR(SHL(AS(I64, tasks), 32), AS(I64, job)),
                       ORDER_RELEASE);
-        /* An acquiring load empties the L1 cache under the neighbours, so the polls are relaxed. */
-        LOOP (polls) {
-            build_break_if(b, EQ(read_ordered(b, done, U32, ORDER_RELAXED), tasks), polls);
-            sleep_briefly(b);
-        }
-        read_ordered(b, done, U32, ORDER_ACQUIRE);
     }
+    sync_warp(b, team_warp(l));
+    /* An acquiring load empties the L1 cache under the neighbours, so the polls are relaxed. */
+    LOOP (polls) {
+        build_break_if(b, any_in_warp(b, team_warp(l), EQ(read_ordered(b, done, U32, ORDER_RELAXED), tasks)),
+                       polls);
+        sleep_briefly(b);
+    }
+    WHEN (EQ(lane_idx(b), 0)) read_ordered(b, done, U32, ORDER_ACQUIRE);
     sync_warp(b, team_warp(l));
 }
 
@@ -218,7 +227,7 @@ void serve_jobs(Lowering *l, const Board *board) {
         Place mailbox = mailbox_place(l, 8);
         sync_block(b);
         LOOP (tasks) {
-            WHEN (LT(thread_idx(b), team_warp(l).most)) {
+            WHEN (AND(EQ(common_warp_idx(b, own_warp(b, l->block_size)), 0), is_team_thread(l))) {
                 Value claim = claim_task(l, board, offer, may_be_open, seed);
                 WHEN (is_first_thread(l)) write_memory(b, mailbox, claim);
             }

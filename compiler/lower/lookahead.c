@@ -1,4 +1,4 @@
-#include "compiler/lower/inner.h"
+#include "compiler/lower/lookahead.h"
 
 enum { MAX_STEPS = 16 };
 
@@ -16,35 +16,51 @@ static bool add_slice(Unit *unit, const Stmt *outer, Value value, Stmts *slice, 
     return true;
 }
 
-Values look_ahead(Lowering *l, const Stmt *outer, const Inner *inner, Value index, Value exists) {
-    Builder *b = l->b;
-    Value begin = inner->loop->operands.at[0];
-    Values addresses = {0};
-    Stmts slice = {0};
-    if (inner->is_across || l->program->is_checked) return addresses;
+static bool find_slice(Unit *unit, const Stmt *outer, const Inner *inner, Stmts *slice) {
     mark_changes(outer);
-    bool is_known = add_slice(l->unit, outer, begin, &slice, 0);
+    bool is_known = add_slice(unit, outer, inner->loop->operands.at[0], slice, 0);
     EACH (Stream, stream, inner->streams->all) {
-        is_known = is_known && add_slice(l->unit, outer, stream->index.stride, &slice, 0);
+        is_known = is_known && add_slice(unit, outer, stream->index.stride, slice, 0);
         EACH (Term, term, stream->index.offset)
-            is_known = is_known && add_slice(l->unit, outer, term->value, &slice, 0);
+            is_known = is_known && add_slice(unit, outer, term->value, slice, 0);
     }
-    if (!is_known) return addresses;
-    EACH (Stream, stream, inner->streams->all)
-        if (!stream->is_store) PUSH(l->unit, addresses, VARIABLE(i64(0)));
-
-    WHEN (exists) {
-        Value *address = addresses.at;
-        bind_value(&l->copier, outer->results.at[0], index);
-        EACH (Stmt *, stmt, slice) copy_stmt(&l->copier, *stmt);
-        EACH (Stream, stream, inner->streams->all)
-            if (!stream->is_store)
-                SET(*address++, place_address(b, stream_place(l, stream, lowered(l, begin))));
-    }
-    return addresses;
+    return is_known;
 }
 
-void prefetch_addresses(Builder *b, Values addresses) {
-    EACH (Value, address, addresses)
-        WHEN (NE(*address, 0)) prefetch(b, global_place(*address));
+Lookahead begin_lookahead(Lowering *l, const Stmt *outer, const Inner *inner, Value index, Value exists) {
+    Builder *b = l->b;
+    Lookahead ahead = {outer, inner, index, exists, {0}, {0}};
+    if (inner->is_across || l->program->is_checked || !find_slice(l->unit, outer, inner, &ahead.slice))
+        return (Lookahead){0};
+    EACH (Stmt *, stmt, ahead.slice)
+        EACH (Value, leaf, (*stmt)->results)
+            if ((*stmt)->op == OP_LOAD) PUSH(l->unit, ahead.loaded, VARIABLE(constant(leaf->type, 0)));
+    WHEN (exists) {
+        const Value *loaded = ahead.loaded.at;
+        bind_value(&l->copier, outer->results.at[0], index);
+        EACH (Stmt *, stmt, ahead.slice) {
+            copy_stmt(&l->copier, *stmt);
+            EACH (Value, leaf, (*stmt)->results)
+                if ((*stmt)->op == OP_LOAD) SET(*loaded++, lowered(l, *leaf));
+        }
+    }
+    return ahead;
+}
+
+void end_lookahead(Lowering *l, const Lookahead *ahead) {
+    Builder *b = l->b;
+    if (!ahead->inner) return;
+    WHEN (ahead->exists) {
+        uint32_t taken = 0;
+        bind_value(&l->copier, ahead->outer->results.at[0], ahead->index);
+        EACH (Stmt *, stmt, ahead->slice) {
+            if ((*stmt)->op != OP_LOAD) copy_stmt(&l->copier, *stmt);
+            EACH (Value, leaf, (*stmt)->results)
+                if ((*stmt)->op == OP_LOAD)
+                    bind_value(&l->copier, *leaf, build_snapshot(b, ahead->loaded.at[taken++]));
+        }
+        EACH (Stream, stream, ahead->inner->streams->all)
+            if (!stream->is_store)
+                prefetch(b, stream_place(l, stream, lowered(l, ahead->inner->loop->operands.at[0])));
+    }
 }

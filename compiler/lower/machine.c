@@ -175,12 +175,23 @@ Value common_warp_idx(Builder *b, Warp warp) {
     return value_in_lane(b, warp, warp_idx(b), u32(0));
 }
 
+Value hidden_from_assembler(Builder *b, uint32_t block_size, Value value) {
+    return value_in_lane(b, own_warp(b, block_size), value, lane_idx(b));
+}
+
 Value warp_prefix_sum(Builder *b, Warp warp, Value value) {
     for (uint32_t distance = 1; distance < warp.most; distance *= 2) {
         Value before = shuffle(b, warp, "up", value, u32(distance));
         value = ADD(value, SELECT(GE(lane_idx(b), distance), before, constant(value.type, 0)));
     }
     return value;
+}
+
+Value first_lane_above(Builder *b, Warp warp, Value rising, Value wanted) {
+    Value lane = u32(0);
+    for (uint32_t step = warp.most / 2; step; step /= 2)
+        lane = SELECT(LE(value_in_lane(b, warp, rising, ADD(lane, step - 1)), wanted), ADD(lane, step), lane);
+    return lane;
 }
 
 Value warp_total(Builder *b, Warp warp, Op op, Value value) {
@@ -201,6 +212,10 @@ Value lowest_one(Builder *b, Value mask) {
     return count_ones(b, AND(SUB(mask, 1), NOT(mask)));
 }
 
+Value bit_length(Builder *b, Value x) {
+    return AS(U32, SUB(i32(8LL * scalar_size(x.type)), build_unary(b, OP_CLZ, x)));
+}
+
 Value ceil_log2(Builder *b, Value x) {
-    return AS(U32, SUB(i32(8LL * scalar_size(x.type)), build_unary(b, OP_CLZ, SUB(x, 1))));
+    return bit_length(b, SUB(x, 1));
 }

@@ -59,6 +59,9 @@ Warp own_warp(Builder *b, uint32_t block_size);
 /* `warp_idx`, in a form that shows the assembler it is the same in all lanes. All of the warp must call it.
  */
 Value common_warp_idx(Builder *b, Warp warp);
+/* The value, through a shuffle, so that the assembler keeps it and does not work it out again at each use.
+ * All of the warp must call it. */
+Value hidden_from_assembler(Builder *b, uint32_t block_size, Value value);
 void sync_warp(Builder *b, Warp warp);
 Value any_in_warp(Builder *b, Warp warp, Value condition);
 Value ballot(Builder *b, Warp warp, Value condition);
@@ -67,11 +70,16 @@ Value shuffle(Builder *b, Warp warp, const char *mode, Value value, Value lane);
 Value value_in_lane(Builder *b, Warp warp, Value value, Value lane);
 /* The sum over this lane and those before it. */
 Value warp_prefix_sum(Builder *b, Warp warp, Value value);
+/* The first of 2^k lanes whose u32 is above this lane's `wanted`, or else the last. The u32s must not fall.
+ */
+Value first_lane_above(Builder *b, Warp warp, Value rising, Value wanted);
 /* OP_ADD or OP_MAX of a u32, in every lane of a warp of 2^k lanes. */
 Value warp_total(Builder *b, Warp warp, Op op, Value value);
 
 Value count_ones(Builder *b, Value mask);
 Value lowest_one(Builder *b, Value mask);
+/* The u32 position of the highest one, plus 1; 0 for 0. */
+Value bit_length(Builder *b, Value x);
 /* The u32 k of the least 2^k >= x, for x >= 1. */
 Value ceil_log2(Builder *b, Value x);
 

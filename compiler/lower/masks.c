@@ -77,6 +77,12 @@ static bool is_plain(const Stmt *stmt) {
     return stmt->op != OP_FORALL && !has_parallel_loop(stmt->body) && !has_parallel_loop(stmt->otherwise);
 }
 
+static bool is_early_load(const Nest *nest, const Stmt *stmt) {
+    EACH (Stmt *, early, nest->early_loads)
+        if (*early == stmt) return true;
+    return false;
+}
+
 static void lower_masked_block(Lowering *l, Block block) {
     Builder *b = l->b;
     Nest *nest = l->nest;
@@ -85,7 +91,7 @@ static void lower_masked_block(Lowering *l, Block block) {
             WHEN (is_running(b, nest))
                 SCOPE (run)
                     for (nest->run = run; stmt && is_plain(stmt); stmt = stmt->next)
-                        copy_stmt(&l->copier, stmt);
+                        if (!is_early_load(nest, stmt)) copy_stmt(&l->copier, stmt);
             continue;
         }
         if (stmt->op == OP_FORALL)
@@ -100,6 +106,8 @@ void lower_masked_body(Lowering *l, Nest *nest, Value is_owner) {
     Builder *b = l->b;
     nest->parked = VARIABLE(SELECT(is_owner, u32(RUNNING), u32(NEVER_OWNED)));
     l->nest = nest;
+    WHEN (is_owner)
+        EACH (Stmt *, load, nest->early_loads) copy_stmt(&l->copier, *load);
     lower_masked_block(l, nest->loop->body);
     l->nest = NULL;
 }

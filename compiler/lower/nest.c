@@ -1,8 +1,10 @@
 #include "compiler/lower/nest.h"
 
 #include "compiler/lower/accumulators.h"
+#include "compiler/lower/blockwise.h"
 #include "compiler/lower/board.h"
 #include "compiler/lower/collector.h"
+#include "compiler/lower/lookahead.h"
 #include "compiler/lower/loops.h"
 #include "compiler/lower/memory.h"
 #include "compiler/lower/rows.h"
@@ -19,9 +21,11 @@ enum { UNEVEN_ITEMS = 2048 };
 /* With no more work than this in all, looking for help costs more than it can save. */
 enum { UNHELPED_ITEMS = 1 << 14 };
 
-/* The first items of the ranges this many tiles on are prefetched, if the mean length is no more than this.
- */
-enum { LOOKAHEAD = 2, PREFETCHED_LENGTH = 6 };
+/* Up to a mean length of SHORT_MEAN, a warp prefetches for its next turn; up to TINY_MEAN, for the one after.
+ * What is fetched much earlier has left the cache again when it is wanted. */
+enum { TINY_MEAN = 6, SHORT_MEAN = 20 };
+
+enum { MAX_EARLY_LEAVES = 4 };
 
 static void note_stmt(Stmt *stmt, void *context) {
     Lowering *l = context;
@@ -30,13 +34,31 @@ static void note_stmt(Stmt *stmt, void *context) {
     nest->has_stores |= stmt->op == OP_STORE && stmt->storage->kind != STORAGE_LOCAL;
 }
 
-/* No value if the length is data. */
-static Value planned_length(Builder *b, const Stmt *loop) {
-    Value begin = loop->operands.at[0], end = loop->operands.at[1];
-    return is_planned(begin) && is_planned(end) ? range_length(b, begin, end) : (Value){0};
+/* Those of inputs at the loop's own index, or a run's first key, that follow an inner loop. */
+static Stmts find_early_loads(Unit *unit, const Stmt *loop) {
+    Stmts loads = {0};
+    uint32_t leaves = 0;
+    bool follows_loop = false;
+    EACH_STMT (stmt, loop->body) {
+        follows_loop |= stmt->op == OP_FORALL || has_parallel_loop(stmt->body);
+        if (!follows_loop || stmt->op != OP_LOAD || !stmt->is_proven || stmt->storage->kind != STORAGE_INPUT)
+            continue;
+        EACH (Value, index, loop->results)
+            if (same_value(*index, stmt->operands.at[0]) &&
+                (leaves += stmt->results.count) <= MAX_EARLY_LEAVES)
+                PUSH(unit, loads, stmt);
+    }
+    return loads;
 }
 
-/* A range that indexes no array can be far longer than any of them. */
+/* Any other range can be far longer than the arrays. */
+static bool is_within_array(const Inner *inner) {
+    EACH (Stream, stream, inner->streams->all)
+        if (has_unit_stride(&stream->index)) return true;
+    return false;
+}
+
+/* A range that indexes no array is no guide to the work. */
 static bool is_surely_indexed(const Nest *nest) {
     EACH (Inner *, inner, nest->inners)
         if (!(*inner)->streams->all.count) return false;
@@ -59,7 +81,7 @@ static void plan_help(Lowering *l, Nest *nest, Sweep *sweep, Value may_need_help
                 MIN(CEIL_DIV(items, (int64_t)WARP_ITEMS * team_warp_count(l)), most_shares(l, nest->loop)));
     if (is_false(is_needed)) return;
     if (is_surely_indexed(nest)) is_needed = AND(is_needed, GT(items, UNHELPED_ITEMS));
-    sweep->board = new_board(l, AND(is_needed, may_need_help), record / 2 + 8);
+    sweep->board = new_board(l, AND(is_needed, may_need_help), record + 8);
     EACH (Inner *, inner, nest->inners) {
         Value length = planned_length(b, (*inner)->loop);
         if (is_constant(length) && length.bits <= short_length(l, *inner)) continue;
@@ -87,16 +109,22 @@ static Value count_owners(Lowering *l, const Nest *nest, const Sweep *sweep) {
 }
 
 Nest *plan_nest(Lowering *l, Sweep *sweep, Value may_need_help) {
+    Builder *b = l->b;
     Nest *nest = l->nest = NEW(l->unit, Nest);
     nest->loop = sweep->loop;
+    nest->early_loads = find_early_loads(l->unit, sweep->loop);
     walk(nest->loop->body, note_stmt, l);
     l->nest = NULL;
-    plan_help(l, nest, sweep, may_need_help);
-    sweep->owners = count_owners(l, nest, sweep);
+    nest->blockwise = plan_blockwise(l, nest, sweep->count);
+    EACH (Inner *, inner, nest->inners) (*inner)->blockwise = nest->blockwise;
+    Value is_blockwise = nest->blockwise ? nest->blockwise->is_on : boolean(false);
+    plan_help(l, nest, sweep, AND(may_need_help, NOT(is_blockwise)));
+    sweep->owners = SELECT(is_blockwise, i64(1), count_owners(l, nest, sweep));
+    sweep->count = SELECT(is_blockwise, MUL(sweep->count, team_warp_count(l)), sweep->count);
     return nest;
 }
 
-Value owns_iteration(Lowering *l, const Sweep *sweep, Value start) {
+static Value owns_iteration(Lowering *l, const Sweep *sweep, Value start) {
     Builder *b = l->b;
     Value position = ADD(start, AS(I64, lane_idx(b)));
     Value is_in_slice =
@@ -109,37 +137,48 @@ void lower_inner_loop(Lowering *l, const Stmt *loop, Value is_active) {
     Nest *nest = l->nest;
     Inner **inner = nest->inners.at;
     while ((*inner)->loop != loop) inner++;
-    Value begin = lowered(l, loop->operands.at[0]),
-          length = range_length(b, begin, lowered(l, loop->operands.at[1]));
-    Work work = {begin, SELECT(is_active, length, i64(0)), copied_values(&l->copier, (*inner)->captures)};
+    Value begin = lowered(l, loop->operands.at[0]), end = lowered(l, loop->operands.at[1]);
+    Value length = is_within_array(*inner) ? SUB(end, begin) : range_length(b, begin, end);
+    Work work = {begin, SELECT(AND(is_active, LT(begin, end)), length, i64(0)),
+                 copied_values(&l->copier, (*inner)->captures)};
 
     /* Other lanes see what the owner stored before the loop, and the owner what they stored in it. */
+    Value may_store = l->may_store;
+    l->may_store = boolean(true);
     l->nest = NULL;
     if (nest->has_stores) sync_warp(b, team_warp(l));
     ((*inner)->is_across ? run_across : run_along)(l, *inner, work);
     if (nest->has_stores) sync_warp(b, team_warp(l));
     l->nest = nest;
+    l->may_store = may_store;
 }
 
 typedef struct Nested {
     Nest *nest;
     Value begin;
-    Value has_short_ranges; /* on average: a warp then has too few loads in flight, unless it prefetches */
+    Value turns_ahead; /* planned; 0 if a warp has enough loads in flight without prefetching */
 } Nested;
 
 static void visit_iterations(Lowering *l, const Sweep *sweep, Value start) {
     Builder *b = l->b;
     const Nested *nested = sweep->context;
+    Nest *nest = nested->nest;
     Value position = ADD(start, AS(I64, lane_idx(b))), is_owner = owns_iteration(l, sweep, start);
-    Value later =
-        ADD(position, MUL(sweep->owners, sweep->is_contiguous
-                                             ? i64(LOOKAHEAD)
-                                             : MUL(sweep->shares, (int64_t)LOOKAHEAD * team_warp_count(l))));
-    Values addresses = look_ahead(l, sweep->loop, nested->nest->inners.at[0], ADD(nested->begin, later),
-                                  AND(AND(is_owner, nested->has_short_ranges), LT(later, sweep->count)));
+    Value turn =
+        sweep->is_contiguous ? sweep->owners : MUL(sweep->owners, MUL(sweep->shares, team_warp_count(l)));
+    Value later = ADD(position, MUL(turn, nested->turns_ahead));
+    Lookahead ahead =
+        begin_lookahead(l, sweep->loop, nest->inners.at[0], ADD(nested->begin, later),
+                        AND(AND(is_owner, GT(nested->turns_ahead, 0)), LT(later, sweep->count)));
+    if (nest->blockwise) {
+        Value row = AS(I64, DIV(BITS_AS(U64, position), team_warp_count(l)));
+        position = SELECT(nest->blockwise->is_on, row, position);
+        l->may_store = OR(NOT(nest->blockwise->is_on), EQ(warp_idx(b), 0));
+    }
     bind_value(&l->copier, sweep->loop->results.at[0], ADD(nested->begin, position));
-    lower_masked_body(l, nested->nest, is_owner);
-    prefetch_addresses(b, addresses);
+    lower_masked_body(l, nest, is_owner);
+    l->may_store = boolean(true);
+    end_lookahead(l, &ahead);
 }
 
 /* `is_wanted` is a planned bool; it takes no room for help where that does not hold. */
@@ -147,12 +186,15 @@ static void lower_by_owners(Lowering *l, const Stmt *loop, Value is_wanted) {
     Builder *b = l->b;
     Nested nested = {.begin = lowered(l, loop->operands.at[0])};
     Sweep sweep = {.loop = loop,
-                   .count = range_length(l->b, nested.begin, lowered(l, loop->operands.at[1])),
+                   .count = range_length(b, nested.begin, lowered(l, loop->operands.at[1])),
                    .is_contiguous = keeps_order(fed_scalars(l->unit, loop)),
                    .visit = visit_iterations,
                    .context = &nested};
     nested.nest = plan_nest(l, &sweep, is_wanted);
-    nested.has_short_ranges = LE(DIV(largest_array(l), PREFETCHED_LENGTH), sweep.count);
+    Value mean = DIV(largest_array(l), MAX(sweep.count, 1));
+    Value turns = SELECT(LE(mean, TINY_MEAN), i64(2), SELECT(LE(mean, SHORT_MEAN), i64(1), i64(0)));
+    nested.turns_ahead =
+        nested.nest->blockwise ? SELECT(nested.nest->blockwise->is_on, i64(0), turns) : turns;
     run_sweep(l, &sweep);
 }
 

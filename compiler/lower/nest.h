@@ -14,7 +14,9 @@ typedef struct Label {
 typedef struct Nest {
     const Stmt *loop;
     LIST(Inner *) inners;
+    const struct Blockwise *blockwise;
     bool has_stores;
+    Stmts early_loads; /* made first of all, so that they are in flight while the inner loops run */
 
     /* All lanes must reach every inner loop, so control around one is by masks: see masks.c. */
     Value parked;
@@ -25,8 +27,6 @@ typedef struct Nest {
 
 /* Fills in the sweep's `owners` and `board`, for its `count`. */
 Nest *plan_nest(Lowering *l, Sweep *sweep, Value may_need_help);
-/* Gives whether this lane owns the iteration `start + lane`. */
-Value owns_iteration(Lowering *l, const Sweep *sweep, Value start);
 /* Builds the loop's body, whose results are bound, for the lanes where `is_owner` holds. */
 void lower_masked_body(Lowering *l, Nest *nest, Value is_owner);
 void lower_inner_loop(Lowering *l, const Stmt *loop, Value is_active);

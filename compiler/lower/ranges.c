@@ -6,6 +6,8 @@
 #include "compiler/lower/sweep.h"
 #include "compiler/lower/teams.h"
 
+enum { REMAINDER_ITEMS = 2 };
+
 States aim_feeds(Lowering *l, const Inner *inner, States states) {
     States before = {0};
     for (uint32_t i = 0; i < states.count; i++) {
@@ -21,69 +23,55 @@ void feed_targets(Lowering *l, const Inner *inner, States partials) {
         merge_state(l, lowered_accumulator(l, inner->targets.at[i])->target, partials.at[i]);
 }
 
-static void fold_item(Lowering *l, const Inner *inner, const Tile *tile, uint32_t item, States into) {
+static void fold_items(Lowering *l, const Inner *inner, Tile tile, States into) {
     Builder *b = l->b;
     States outer_targets = aim_feeds(l, inner, into);
-    lower_item_if(l, item_exists(b, tile, item), inner->loop, inner->streams, item,
-                  item_index(b, tile, item));
+    for (uint32_t k = 0; k < tile.items; k++) {
+        if (k + 1 == tile.vector) tile.low = (Value){0}; /* a range begins within its first vector */
+        lower_item_if(l, item_exists(b, &tile, k), inner->loop, inner->streams, k, item_index(b, &tile, k));
+    }
     aim_feeds(l, inner, outer_targets);
 }
 
-static void merge_unless_free(Lowering *l, States into, States later) {
-    for (uint32_t i = 0; i < into.count && i < later.count; i++)
-        if (!into.at[i].monoid->is_order_free) merge_state(l, into.at[i], later.at[i]);
+static void reduce_in_team(Lowering *l, Team team, Pairing pairing, States states) {
+    if (team.kind == TEAM_SEATED) reduce_in_uneven_teams(l, team_warp(l), team.member, team.width, states);
+    if (team.kind == TEAM_WARP) reduce_in_teams(l, team_warp(l), team.width, pairing, states);
 }
 
-/* Pairs the items `first, first + step, ...` farthest first, as the lanes will be paired afterwards. The
- * whole is then one tree over the positions, whatever the team's width. Where grouping is free, items go to
- * `direct`. */
-static States fold_as_tree(Lowering *l, const Inner *inner, const Tile *tile, uint32_t first, uint32_t step,
-                           States direct) {
-    if (step == tile->items) {
-        States leaf = {0};
-        EACH (State, state, direct)
-            PUSH(l->unit, leaf, state->monoid->is_order_free ? *state : new_state(l, state->monoid));
-        fold_item(l, inner, tile, first, leaf);
-        return leaf;
-    }
-    States left = fold_as_tree(l, inner, tile, first, 2 * step, direct);
-    States right = fold_as_tree(l, inner, tile, first + step, 2 * step, direct);
-    merge_unless_free(l, left, right);
-    return left;
+static bool has_members(Team team) {
+    return team.kind == TEAM_SEATED || team.kind == TEAM_WARP;
 }
 
 static void fold_tile(Lowering *l, const Inner *inner, const Tile *tile, Team team, States states) {
     Builder *b = l->b;
-    if (inner->is_blocked && (team.kind == TEAM_VARYING || team.kind == TEAM_WARP)) {
-        States own = new_states_like(l, states);
-        for (uint32_t k = 0; k < tile->items; k++) fold_item(l, inner, tile, k, own);
-        reduce_in_teams(l, team_warp(l), team.width, NEIGHBOURS_FIRST, own);
-        WHEN (EQ(team.member, 0)) merge_states(l, states, own);
-    } else if (team.kind == TEAM_WARP || inner->is_blocked) {
-        for (uint32_t k = 0; k < tile->items; k++) fold_item(l, inner, tile, k, states);
-    } else {
-        States tree = fold_as_tree(l, inner, tile, 0, 1, states);
-        merge_unless_free(l, states, tree);
+    if (!inner->is_blocked || !has_members(team)) {
+        fold_items(l, inner, *tile, states);
+        return;
     }
+    States own = new_states_like(l, states);
+    fold_items(l, inner, *tile, own);
+    reduce_in_team(l, team, NEIGHBOURS_FIRST, own);
+    WHEN (EQ(team.member, 0)) merge_states(l, states, own);
 }
 
 static void load_tile(Lowering *l, Inner *inner, const Tile *tile, Team team) {
     bool is_direct =
-        team.kind == TEAM_OF_ONE || (team.kind == TEAM_VARYING && inner->method == METHOD_WARP_TRANSPOSE);
-    LoadMethod method = is_direct ? METHOD_DIRECT : inner->method;
+        !has_members(team) || (team.kind == TEAM_SEATED && inner->method == METHOD_WARP_TRANSPOSE);
     inner->exchange.warp = team_warp(l);
     inner->exchange.member = team.member;
     inner->exchange.width = team.width;
-    load_by_method(l, inner->streams, tile, method, &inner->exchange);
+    load_by_method(l, inner->streams, tile, is_direct ? METHOD_DIRECT : inner->method, &inner->exchange);
 }
 
 /* A vote, even where all lanes are bound to agree, spares the assembler planning for those that might not. */
 static Value is_last_tile(Lowering *l, const Inner *inner, Team team, Value left) {
     Builder *b = l->b;
-    if (team.kind == TEAM_OF_ONE) return boolean(true);
-    bool may_be_endless = team.kind != TEAM_VARYING && may_fault_in(l, inner->loop->body);
+    bool may_be_endless =
+        (team.kind == TEAM_WARP || team.kind == TEAM_ACROSS) && may_fault_in(l, inner->loop->body);
     Value is_last = OR(LE(left, 0), may_be_endless ? has_faulted(l) : boolean(false));
-    return inner->is_across ? is_last : any_in_warp(b, team_warp(l), is_last);
+    if (team.kind == TEAM_ACROSS) return is_last;
+    if (team.kind == TEAM_WARP) return any_in_warp(b, team_warp(l), is_last);
+    return NOT(any_in_warp(b, team_warp(l), NOT(is_last)));
 }
 
 /* Folds one tile of `items` for each member, and moves on past it. */
@@ -99,38 +87,77 @@ static void fold_next_tile(Lowering *l, Inner *inner, Team team, uint32_t items,
                  .items = items,
                  .run = inner->is_blocked ? items : 1,
                  .vector = inner->is_blocked ? items : 1};
+    /* Without guards, the assembler is sure to issue all the loads before it waits for one. */
+    if (team.kind == TEAM_SEATED && !inner->is_blocked) tile.last = SUB(tile.high, 1);
     load_tile(l, inner, &tile, team);
     fold_tile(l, inner, &tile, team, states);
     SET(rest->begin, ADD(rest->begin, AS(I64, size)));
     SET(rest->length, SUB(rest->length, AS(rest->length.type, size)));
 }
 
-States fold_range(Lowering *l, Inner *inner, Work work, Team team) {
+/* The owner steps back to a vector's boundary. It takes the items in order, so that changes no bits. */
+static void fold_by_vectors(Lowering *l, Inner *inner, Work work, Team team, States states) {
     Builder *b = l->b;
-    uint32_t items = team.kind == TEAM_OF_ONE    ? inner->few_items
-                     : team.kind == TEAM_VARYING ? inner->items
-                                                 : inner->long_items;
-    Values outer_values = copied_values(&l->copier, inner->captures);
-    bind_values(&l->copier, inner->captures, work.captures);
-    States states = new_states_like(l, inner->models);
+    Tile tile = {.first = work.begin,
+                 .items = inner->alone_items,
+                 .run = inner->alone_items,
+                 .vector = inner->alone_vector};
+    Value skipped = SELECT(GT(work.length, 0), items_past_boundary(l, inner->streams, &tile), i32(0));
+    tile.first = VARIABLE(SUB(work.begin, AS(I64, skipped)));
+    tile.low = VARIABLE(skipped);
+    tile.high = VARIABLE(ADD(work.length, skipped));
+    Value is_hindered =
+        AND(GT(work.length, 0),
+            NOT(are_vectors_inside(l, inner->streams, &tile, inner->alone_length + 2 * tile.vector)));
+    Value has_vectors = NOT(any_in_warp(b, team_warp(l), is_hindered));
+    LOOP (tiles) {
+        load_covering(l, inner->streams, &tile, has_vectors);
+        fold_items(l, inner, tile, states);
+        SET(tile.first, ADD(tile.first, tile.items));
+        SET(tile.low, i32(0));
+        SET(tile.high, SUB(tile.high, tile.items));
+        build_break_if(b, is_last_tile(l, inner, team, tile.high), tiles);
+    }
+}
+
+static uint32_t items_of(const Inner *inner, Team team) {
+    if (team.kind == TEAM_OWNER) return smaller(team.longest, inner->alone_items);
+    return team.kind == TEAM_SEATED ? inner->team_items : inner->long_items;
+}
+
+static void fold_by_tiles(Lowering *l, Inner *inner, Work work, Team team, States states) {
+    Builder *b = l->b;
+    uint32_t items = items_of(inner, team);
     Work rest = {VARIABLE(work.begin), VARIABLE(work.length), {0}};
 
     /* Guards would put a branch around each copy of a heavy body, so whole tiles go without, and the rest in
      * small ones. */
-    if (team.kind == TEAM_WARP && inner->is_heavy && !inner->is_blocked && items > inner->few_items) {
+    if (team.kind == TEAM_WARP && inner->is_heavy && !inner->is_blocked && items > REMAINDER_ITEMS) {
         LOOP (whole_tiles) {
             build_break_if(
                 b, is_last_tile(l, inner, team, SUB(rest.length, (int64_t)team_warp(l).most * items - 1)),
                 whole_tiles);
             fold_next_tile(l, inner, team, items, true, &rest, states);
         }
-        items = smaller(inner->few_items, 2);
+        items = smaller(inner->team_items, REMAINDER_ITEMS);
     }
+    bool has_one_tile = team.kind == TEAM_SEATED
+                            ? inner->seat_items <= items && team.longest <= items * team_warp(l).most
+                            : team.longest && team.longest <= items;
     LOOP (tiles) {
         fold_next_tile(l, inner, team, items, false, &rest, states);
-        build_break_if(b, is_last_tile(l, inner, team, rest.length), tiles);
+        build_break_if(b, has_one_tile ? boolean(true) : is_last_tile(l, inner, team, rest.length), tiles);
     }
-    if (!inner->is_blocked) reduce_in_teams(l, team_warp(l), team.width, FARTHEST_FIRST, states);
+    if (!inner->is_blocked) reduce_in_team(l, team, FARTHEST_FIRST, states);
+}
+
+States fold_range(Lowering *l, Inner *inner, Work work, Team team) {
+    Values outer_values = copied_values(&l->copier, inner->captures);
+    bind_values(&l->copier, inner->captures, work.captures);
+    States states = new_states_like(l, inner->models);
+    bool has_vectors =
+        team.kind == TEAM_OWNER && team.longest == inner->alone_length && inner->alone_vector > 1;
+    (has_vectors ? fold_by_vectors : fold_by_tiles)(l, inner, work, team, states);
     bind_values(&l->copier, inner->captures, outer_values);
     return states;
 }

@@ -21,9 +21,10 @@ struct Rows {
     const Stmt *loop;
     LIST(Inner *) inners;
     uint32_t items, vector;
-    Value first, length; /* planned: the inner range */
-    Value width, shift;  /* planned: the threads of a team, a power of two, and its logarithm */
-    Value begin;         /* of the outer range */
+    bool may_cut_vectors; /* it takes rows of any length, as it spares reading them again */
+    Value first, length;  /* planned: the inner range */
+    Value width, shift;   /* planned: the threads of a team, a power of two, and its logarithm */
+    Value begin;          /* of the outer range */
 };
 
 /* ---- Which loops qualify ---- */
@@ -117,6 +118,10 @@ Rows *analyse_rows(Lowering *l, const Stmt *loop) {
 
 /* ---- Building them ---- */
 
+static Value has_whole_vectors(Builder *b, const Rows *rows) {
+    return EQ(REM(rows->length, rows->vector), 0);
+}
+
 /* Gives every thread of the team its result. */
 static States reduce_for_team(Lowering *l, const Rows *rows, States states) {
     Builder *b = l->b;
@@ -140,7 +145,8 @@ static States reduce_for_team(Lowering *l, const Rows *rows, States states) {
 }
 
 /* `held` has the streams that earlier loops loaded, and that no store has overtaken. */
-static void load_unless_held(Lowering *l, Streams *streams, const Tile *tile, Streams *held) {
+static void load_unless_held(Lowering *l, const Rows *rows, Streams *streams, const Tile *tile,
+                             Streams *held) {
     Streams missing = {0};
     EACH (Stream, stream, streams->all) {
         stream->items = NULL;
@@ -149,7 +155,7 @@ static void load_unless_held(Lowering *l, Streams *streams, const Tile *tile, St
                 stream->items = known->items;
         if (!stream->items && !stream->is_store) PUSH(l->unit, missing.all, *stream);
     }
-    load_clamped(l, &missing, tile);
+    load_clamped(l, &missing, tile, has_whole_vectors(l->b, rows));
     const Stream *loaded = missing.all.at;
     EACH (Stream, stream, streams->all) {
         if (stream->items || stream->is_store) continue;
@@ -178,20 +184,21 @@ static bool can_run_unguarded(const Lowering *l, const Inner *inner) {
 static void lower_row_loop(Lowering *l, const Rows *rows, Inner *inner, const Tile *tile, Streams *held) {
     Builder *b = l->b;
     States states = new_states_like(l, inner->models);
-    load_unless_held(l, inner->streams, tile, held);
+    load_unless_held(l, rows, inner->streams, tile, held);
     collect_stores(l, inner->streams, tile);
     bool is_unguarded = can_run_unguarded(l, inner);
-    for (uint32_t first = 0; first < tile->items; first += tile->vector) {
+    uint32_t together = rows->may_cut_vectors ? 1 : tile->vector;
+    for (uint32_t first = 0, end = together; first < tile->items; first = end, end += together) {
         Value exists = item_exists(b, tile, first);
         if (!is_unguarded) begin_if(b, exists);
         States part = new_states_like(l, states), targets = aim_feeds(l, inner, part);
-        for (uint32_t k = first; k < first + tile->vector; k++)
+        for (uint32_t k = first; k < end; k++)
             lower_item(l, inner->loop, inner->streams, k, item_index(b, tile, k));
         aim_feeds(l, inner, targets);
         if (is_unguarded) begin_if(b, exists);
         merge_states(l, states, part);
-        store_vector(l, inner->streams, tile, first);
         end_block(b);
+        if (end % tile->vector == 0) store_vector(l, inner->streams, tile, end - tile->vector);
     }
     feed_targets(l, inner, reduce_for_team(l, rows, states));
 }
@@ -216,7 +223,7 @@ static void visit_threads(Lowering *l, const Sweep *sweep, Value start) {
     Tile tile = {.first = ADD(rows->first, AS(I64, offset)),
                  .pitch = AS(I32, MUL(rows->width, rows->vector)),
                  .high = SELECT(exists, SUB(AS(I32, rows->length), offset), i32(0)),
-                 .spare = build_unary(b, OP_NEG, offset),
+                 .last = SUB(AS(I32, SUB(rows->length, 1)), offset),
                  .items = rows->items,
                  .run = rows->vector,
                  .vector = rows->vector};
@@ -238,16 +245,18 @@ static void visit_threads(Lowering *l, const Sweep *sweep, Value start) {
     if (rows->inners.count > 1) reuse_values(l->program, *b->block);
 }
 
-static Value first_thread_of_row(Lowering *l, const Sweep *sweep, Value row) {
+static void cut_by_rows(Lowering *l, Sweep *sweep, Value from, Value to) {
     Builder *b = l->b;
-    return SHL(row, ((const Rows *)sweep->context)->shift);
+    const Rows *rows = sweep->context;
+    sweep->from = SHL(from, rows->shift);
+    sweep->to = SHL(to, rows->shift);
 }
 
-/* Gives whether the length is from `least` to `most` and whole vectors, and builds the loop for that case. */
+/* Gives whether the length is from `least` to `most` and suits, and builds the loop for that case. */
 static Value lower_for_lengths(Lowering *l, Rows *rows, uint32_t least, uint32_t most) {
     Builder *b = l->b;
-    Value fits =
-        AND(AND(GE(rows->length, least), LE(rows->length, most)), EQ(REM(rows->length, rows->vector), 0));
+    Value fits = AND(AND(GE(rows->length, least), LE(rows->length, most)),
+                     OR(has_whole_vectors(b, rows), boolean(rows->may_cut_vectors)));
     if (is_false(fits)) return fits;
     rows->width = build_power_of_two(b, CEIL_DIV(rows->length, rows->items), l->block_size);
     rows->shift = i64(0);
@@ -262,7 +271,7 @@ static Value lower_for_lengths(Lowering *l, Rows *rows, uint32_t least, uint32_t
                               .is_lockstep = true,
                               .visit = visit_threads,
                               .limited_count = count,
-                              .item_at = first_thread_of_row,
+                              .cut = cut_by_rows,
                               .context = rows});
     return fits;
 }
@@ -273,6 +282,7 @@ Value lower_rows(Lowering *l, Rows *rows) {
     bool writes_rows = false;
     EACH (Inner *, inner, rows->inners)
         EACH (Stream, stream, (*inner)->streams->all) writes_rows |= stream->is_store;
+    rows->may_cut_vectors = rows->inners.count > 1;
     rows->begin = lowered(l, rows->loop->operands.at[0]);
     Value fits =
         lower_for_lengths(l, rows, larger(writes_rows ? items + 1 : 0, MIN_LENGTH), l->block_size * items);

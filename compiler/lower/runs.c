@@ -1,236 +1,164 @@
-/* `runs` is a nested loop over the runs' numbers. Each warp takes neighbouring runs, and reads their ends off
- * the bits with a cursor, into a ring in shared memory. Its first runs, and long ones, it searches for. */
+/* `runs` is a nested loop over tiles of keys. A warp lists the ends that its tile's bits stand for, and owns
+ * the runs that end there. If runs are fewer than warps, the loop is over the runs instead: each warp
+ * searches for its tile, and the blocks that are left over can help. */
+#include "compiler/lower/accumulators.h"
+#include "compiler/lower/collector.h"
 #include "compiler/lower/loops.h"
 #include "compiler/lower/memory.h"
 #include "compiler/lower/nest.h"
 #include "compiler/lower/run_ends.h"
 
-/* Room for a warp's runs, the end before them, and all that one more word can add. */
-enum { RING_SLOTS = 64 };
-enum { LONG_RUN = 256 };
-
-/* A run costs about as much as this many keys. */
-enum { KEYS_PER_RUN = 12 };
-
-typedef struct Cursor {
-    Value known;       /* the ends of the runs below this have been passed */
-    Value stretch_end; /* the same number at the end of the cursor's stretch */
-    Value word_at;     /* the lanes hold the words from here on */
-    Value word_limit;
-    Value word, unread; /* this lane's word, and the lanes whose words are still to be read */
-} Cursor;
-
 typedef struct Runs {
     RunEnds ends;
     Nest *nest;
-    Cursor cursor;
-    Value are_long; /* whether the warp's last runs were, so that searching beats reading every bit */
+    Value are_few;
+    Value from_key, to_key; /* under size_limit, the slice; it has the runs that begin in it */
     uint32_t room;
 } Runs;
 
-/* Slot r holds the first position of run r, which is the end of run r - 1. */
-static Place ring_place(Lowering *l, const Runs *runs, Value run) {
-    Builder *b = l->b;
-    Value slot = ADD(MUL(warp_idx(b), RING_SLOTS), AND(AS(U32, run), RING_SLOTS - 1));
-    return indexed_place(b, loop_room_place(l, runs->room), slot, 8);
+/* The runs that end in one tile. */
+typedef struct RunTile {
+    Value first_key, first_run;
+    Value start; /* of its first run, which may lie in an earlier tile */
+    Value count; /* u32 */
+    Place list;  /* for each run, the u16 distance of its end from `first_key` */
+} RunTile;
+
+static uint32_t list_bytes(const RunEnds *ends) {
+    return 2 * ends->tile_keys;
 }
 
-/* The stretch that holds the end of this run. The lanes probe evenly spaced ones at each step. */
-static Value find_stretch(Lowering *l, const RunEnds *ends, Value run) {
+/* Gives their number. */
+static Value list_ends(Lowering *l, const RunEnds *ends, Value word, Place list) {
     Builder *b = l->b;
     Warp warp = team_warp(l);
-    Value first = VARIABLE(u32(0)), count = VARIABLE(AS(U32, ends->stretch_count));
-    LOOP (steps) {
-        build_break_if(b, LE(count, 1), steps);
-        Value step = CEIL_DIV(count, warp.most + 1), probe = MIN(MUL(ADD(lane_idx(b), 1), step), count);
-        Value is_passed = AND(LT(probe, count), LE(runs_before_stretch(l, ends, ADD(first, probe)), run));
-        Value skipped = MUL(count_ones(b, ballot(b, warp, is_passed)), step);
-        SET(first, ADD(first, skipped));
-        SET(count, MIN(step, SUB(count, skipped)));
+    Value through = warp_prefix_sum(b, warp, count_ones(b, word)), left = VARIABLE(word);
+    Place slot = {SPACE_SHARED, VARIABLE(place_address(b, indexed_place(b, list, through, 2))), 0};
+    sync_warp(b, warp);
+    LOOP (bits) {
+        build_break_if(b, EQ(left, 0), bits);
+        Value end = bit_length(b, left);
+        SET(left, XOR(left, SHL(u32(1), SUB(end, 1))));
+        SET(slot.address, SUB(slot.address, 2));
+        Value distance = AS(I32, ADD(MUL(lane_idx(b), ends->word_keys), end));
+        add_operand(b, build_write(b, slot, U16), distance);
     }
-    return first;
+    sync_warp(b, warp);
+    return value_in_lane(b, warp, through, u32(warp.most - 1));
 }
 
-static void read_next_words(Lowering *l, const Runs *runs, Value wanted) {
+/* The end of the run before `first_run`. It is usually in the tile before, whose word is given. */
+static Value find_start(Lowering *l, const RunEnds *ends, Value tile, Value word_before, Value first_run) {
     Builder *b = l->b;
-    const Cursor *c = &runs->cursor;
+    Warp warp = team_warp(l);
+    Value holder = VARIABLE(MAX(SUB(tile, 1), 0)), word = VARIABLE(word_before);
+    WHEN (NOT(any_in_warp(b, warp, OR(NE(word, 0), EQ(first_run, 0))))) {
+        SET(holder, tile_of_run(l, ends, warp, SUB(first_run, 1)));
+        SET(word, word_of_ends(l, ends, holder));
+    }
+    Value end = SELECT(EQ(word, 0), u32(0), ADD(MUL(lane_idx(b), ends->word_keys), bit_length(b, word)));
+    Value last_end = ADD(MUL(holder, ends->tile_keys), AS(I64, warp_total(b, warp, OP_MAX, end)));
+    return SELECT(EQ(first_run, 0), i64(0), last_end);
+}
+
+static Value listed_end(Builder *b, const RunTile *tile, Value rank) {
+    return ADD(tile->first_key, AS(I64, read_memory(b, indexed_place(b, tile->list, rank, 2), U16)));
+}
+
+/* Each lane owns the run `first_rank + lane` of the tile, if that is below `end_rank`. */
+static void visit_batch(Lowering *l, const Sweep *sweep, const RunTile *tile, Value first_rank,
+                        Value end_rank) {
+    Builder *b = l->b;
+    const Runs *runs = sweep->context;
+    Warp warp = team_warp(l);
+    Value rank = ADD(first_rank, lane_idx(b)), listed = MIN(rank, SUB(end_rank, 1));
+    Value first = SELECT(EQ(listed, 0), tile->start, listed_end(b, tile, SUB(MAX(listed, 1), 1)));
+    Value is_in_slice =
+        l->settings->size_limit ? AND(GE(first, runs->from_key), LT(first, runs->to_key)) : boolean(true);
+    Value results[] = {ADD(tile->first_run, AS(I64, rank)), first, listed_end(b, tile, listed)};
+    bind_values(&l->copier, sweep->loop->results, (Values){results, 3, 3});
+    lower_masked_body(l, runs->nest, AND(LT(rank, end_rank), is_in_slice));
+    /* The last lane has the batch's last run, or a copy of it. */
+    WHEN (value_in_lane(b, warp, is_in_slice, u32(warp.most - 1))) end_tile(l, sweep->collector, warp);
+}
+
+/* The inner loops reach a tile's items in several steps, each of which would wait for memory. */
+static void prefetch_items(Lowering *l, const Sweep *sweep, Value first_key) {
+    Builder *b = l->b;
+    const Runs *runs = sweep->context;
+    if (!runs->nest->inners.count) return;
+    const Inner *inner = runs->nest->inners.at[0];
+    if (!same_value(inner->loop->operands.at[0], sweep->loop->results.at[1])) return;
+    EACH (Stream, stream, inner->streams->all) {
+        if (stream->is_store || !is_packable(stream) || !has_planned_offset(&stream->index)) continue;
+        uint32_t line = LINE_BYTES / floor_power_of_two(stream->storage->element->size);
+        for (uint32_t at = 0; at < runs->ends.tile_keys; at += line * team_warp(l).most) {
+            Value offset = ADD(MUL(lane_idx(b), line), at), key = ADD(first_key, AS(I64, offset));
+            Place place = stream_place(l, stream, key);
+            WHEN (AND(LT(offset, runs->ends.tile_keys), LT(key, runs->ends.key_count))) prefetch(b, place);
+        }
+    }
+}
+
+static void visit_tile(Lowering *l, const Sweep *sweep, Value part) {
+    Builder *b = l->b;
+    const Runs *runs = sweep->context;
     const RunEnds *ends = &runs->ends;
     Warp warp = team_warp(l);
-    Value next = MAX(c->known, wanted), stretch_words = DIV(ends->stretch_keys, KEYS_PER_WORD);
-    SET(c->word_at, ADD(c->word_at, warp.most));
-    WHEN (GE(next, c->stretch_end)) {
-        Value stretch = find_stretch(l, ends, next);
-        SET(c->known, runs_before_stretch(l, ends, stretch));
-        SET(c->stretch_end, runs_before_stretch(l, ends, ADD(stretch, 1)));
-        SET(c->word_at, MUL(AS(I64, stretch), stretch_words));
-        SET(c->word_limit, MIN(ADD(c->word_at, stretch_words), CEIL_DIV(ends->key_count, KEYS_PER_WORD)));
-    }
-    Value own = ADD(c->word_at, AS(I64, lane_idx(b)));
-    SET(c->word, u32(0));
-    WHEN (LT(own, c->word_limit)) SET(c->word, word_of_ends(l, ends, own));
-    SET(c->unread, ballot(b, warp, NE(c->word, 0)));
-    WHEN (LT(c->known, wanted)) {
-        Value beyond = ADD(c->known, AS(I64, warp_total(b, warp, OP_ADD, count_ones(b, c->word))));
-        WHEN (LE(beyond, wanted)) {
-            SET(c->known, beyond);
-            SET(c->unread, u32(0));
+    Value number = VARIABLE(part);
+    WHEN (runs->are_few) SET(number, tile_of_run(l, ends, warp, part));
+    Value word = word_of_ends(l, ends, number), word_before = word_of_ends(l, ends, MAX(SUB(number, 1), 0));
+    RunTile tile = {.first_key = MUL(number, ends->tile_keys),
+                    .first_run = runs_before_tile(l, ends, number),
+                    .list = indexed_place(b, loop_room_place(l, runs->room), warp_idx(b), list_bytes(ends))};
+    WHEN (any_in_warp(b, warp, NE(word, 0))) {
+        WHEN (any_in_warp(b, warp, NE(word_before, 0))) prefetch_items(l, sweep, tile.first_key);
+        tile.start = find_start(l, ends, number, word_before, tile.first_run);
+        WHEN (l->settings->size_limit ? any_in_warp(b, warp, LT(tile.start, runs->to_key)) : boolean(true)) {
+            tile.count = list_ends(l, ends, word, tile.list);
+            Value own_rank = value_in_lane(b, warp, AS(U32, SUB(part, tile.first_run)), u32(0));
+            Value end_rank = SELECT(runs->are_few, ADD(own_rank, 1), tile.count);
+            COUNT (rank, SELECT(runs->are_few, own_rank, u32(0)), end_rank, warp.most)
+                visit_batch(l, sweep, &tile, rank, end_rank);
         }
     }
 }
 
-static void read_one_word(Lowering *l, const Runs *runs, Value wanted) {
-    Builder *b = l->b;
-    const Cursor *c = &runs->cursor;
-    Warp warp = team_warp(l);
-    Value holder = lowest_one(b, c->unread), word = value_in_lane(b, warp, c->word, holder);
-    Value first_key = MUL(ADD(c->word_at, AS(I64, holder)), KEYS_PER_WORD);
-    Value bit = warp.most == KEYS_PER_WORD ? lane_idx(b) : begin_count(b, lane_idx(b), u32(KEYS_PER_WORD));
-    Value run = ADD(c->known, AS(I64, count_ones(b, AND(word, SUB(SHL(u32(1), bit), 1)))));
-    WHEN (AND(NE(AND(SHR(word, bit), 1), 0), GE(run, wanted)))
-        write_memory(b, ring_place(l, runs, ADD(run, 1)), ADD(first_key, AS(I64, ADD(bit, 1))));
-    if (warp.most != KEYS_PER_WORD) {
-        SET(bit, ADD(bit, warp.most));
-        end_block(b);
-    }
-    SET(c->known, ADD(c->known, AS(I64, count_ones(b, word))));
-    SET(c->unread, AND(c->unread, SUB(c->unread, 1)));
-}
-
-static Value weight_before(Lowering *l, const RunEnds *ends, Value stretch) {
-    Builder *b = l->b;
-    return ADD(MUL(runs_before_stretch(l, ends, stretch), KEYS_PER_RUN), MUL(stretch, ends->stretch_keys));
-}
-
-/* The run at which the work reaches this weight, if each stretch's runs are spread evenly over it. */
-static Value run_at_weight(Lowering *l, const RunEnds *ends, Value weight) {
-    Builder *b = l->b;
-    Value stretch = VARIABLE(i64(0)), left = VARIABLE(ends->stretch_count);
-    LOOP (halvings) {
-        build_break_if(b, LE(left, 1), halvings);
-        Value middle = ADD(stretch, SHR(left, 1));
-        SET(stretch, SELECT(LE(weight_before(l, ends, middle), weight), middle, stretch));
-        SET(left, SUB(left, SHR(left, 1)));
-    }
-    Value first = runs_before_stretch(l, ends, stretch),
-          count = SUB(runs_before_stretch(l, ends, ADD(stretch, 1)), first);
-    Value whole = ADD(MUL(count, KEYS_PER_RUN), ends->stretch_keys);
-    return ADD(first, DIV(MUL(count, MIN(SUB(weight, weight_before(l, ends, stretch)), whole)), whole));
-}
-
-/* With many runs, warps take equal work and not equal numbers. With few, it is better that blocks are left to
- * help. */
-static void share_by_weight(Lowering *l, const Sweep *sweep, Value part, Value begin, Value end) {
-    Builder *b = l->b;
-    const RunEnds *ends = &((const Runs *)sweep->context)->ends;
-    Warp warp = team_warp(l);
-    WHEN (GT(SUB(end, begin), sweep->owners)) {
-        Value quota =
-            CEIL_DIV(weight_before(l, ends, ends->stretch_count), MUL(sweep->shares, team_warp_count(l)));
-        COUNT (side, i64(0), i64(2), warp.most) {
-            Value run =
-                run_at_weight(l, ends, MUL(ADD(ADD(part, side), AS(I64, AND(lane_idx(b), 1))), quota));
-            SET(begin, SELECT(EQ(side, 0), value_in_lane(b, warp, run, u32(0)), begin));
-            SET(end, value_in_lane(b, warp, run, u32(1)));
-        }
-    }
-}
-
-static void start_runs(Lowering *l, const Sweep *sweep, Value part, Value begin, Value end) {
+/* The slice's last run ends no later than the first that ends after the slice's last tile. */
+static void cut_by_keys(Lowering *l, Sweep *sweep, Value from, Value to) {
     Builder *b = l->b;
     Runs *runs = sweep->context;
-    runs->cursor = (Cursor){VARIABLE(i64(0)), VARIABLE(i64(0)), VARIABLE(i64(0)),
-                            VARIABLE(i64(0)), VARIABLE(u32(0)), VARIABLE(u32(0))};
-    runs->are_long = VARIABLE(boolean(true));
-    share_by_weight(l, sweep, part, begin, end);
-}
-
-static void locate_by_cursor(Lowering *l, const Sweep *sweep, Value start, Value is_owner,
-                             const Value *bounds) {
-    Builder *b = l->b;
-    const Runs *runs = sweep->context;
-    Value wanted = SUB(start, 1), end = MIN(ADD(start, sweep->owners), sweep->to);
-    LOOP (reading) {
-        build_break_if(b, GE(runs->cursor.known, end), reading);
-        WHEN (EQ(runs->cursor.unread, 0)) {
-            read_next_words(l, runs, wanted);
-            begin_else(b);
-            read_one_word(l, runs, wanted);
-        }
+    const RunEnds *ends = &runs->ends;
+    Value first_tile = DIV(from, ends->tile_keys), next_tile = CEIL_DIV(to, ends->tile_keys);
+    runs->from_key = from;
+    runs->to_key = to;
+    sweep->from = VARIABLE(first_tile);
+    sweep->to = VARIABLE(sweep->count);
+    WHEN (AND(runs->are_few, GT(from, 0))) SET(sweep->from, runs_before_tile(l, ends, first_tile));
+    WHEN (LT(next_tile, ends->tile_count)) {
+        Value run = runs_before_tile(l, ends, next_tile);
+        SET(sweep->to,
+            ADD(SELECT(runs->are_few, run, tile_of_run(l, ends, own_warp(b, l->block_size), run)), 1));
     }
-    sync_warp(b, team_warp(l));
-    WHEN (is_owner)
-        for (int i = 0; i < 2; i++)
-            SET(bounds[i],
-                read_memory(b, ring_place(l, runs, ADD(ADD(start, AS(I64, lane_idx(b))), i)), I64));
-    sync_warp(b, team_warp(l));
-}
-
-/* Each lane finds its run's start, which is the end of its neighbour's. A full warp needs a second go for the
- * last. */
-static void locate_by_search(Lowering *l, const Sweep *sweep, Value run, const Value *bounds) {
-    Builder *b = l->b;
-    const Runs *runs = sweep->context;
-    Warp warp = team_warp(l);
-    Value lane = AS(I64, lane_idx(b)), is_last_lane = EQ(lane, warp.most - 1), found = VARIABLE(i64(0));
-    COUNT (go, i64(0), SELECT(EQ(sweep->owners, warp.most), i64(2), i64(1)), 1) {
-        Value is_wanted =
-            AND(SELECT(EQ(go, 0), LE(lane, sweep->owners), is_last_lane), LE(ADD(run, go), sweep->count));
-        WHEN (is_wanted) SET(found, end_of_run(l, &runs->ends, ADD(SUB(run, 1), go)));
-        SET(bounds[0], SELECT(EQ(go, 0), found, bounds[0]));
-    }
-    SET(bounds[1], SELECT(is_last_lane, found, shuffle(b, warp, "down", bounds[0], u32(1))));
-    SET(runs->cursor.known, i64(0));
-    SET(runs->cursor.stretch_end, i64(0));
-    SET(runs->cursor.unread, u32(0));
-}
-
-static void visit_runs(Lowering *l, const Sweep *sweep, Value start) {
-    Builder *b = l->b;
-    const Runs *runs = sweep->context;
-    Value run = ADD(start, AS(I64, lane_idx(b))), is_owner = owns_iteration(l, sweep, start);
-    Value bounds[] = {VARIABLE(i64(0)), VARIABLE(i64(0))};
-    WHEN (runs->are_long) {
-        locate_by_search(l, sweep, run, bounds);
-        begin_else(b);
-        locate_by_cursor(l, sweep, start, is_owner, bounds);
-    }
-    SET(runs->are_long, any_in_warp(b, team_warp(l), AND(is_owner, GT(SUB(bounds[1], bounds[0]), LONG_RUN))));
-    bind_value(&l->copier, sweep->loop->results.at[0], run);
-    for (int i = 0; i < 2; i++)
-        bind_value(&l->copier, sweep->loop->results.at[1 + i], build_snapshot(b, bounds[i]));
-    lower_masked_body(l, runs->nest, is_owner);
-}
-
-/* The number of runs whose first key comes before this one: one, and one more for each end before the last
- * key. */
-static Value runs_before_key(Lowering *l, const Sweep *sweep, Value key) {
-    Builder *b = l->b;
-    const RunEnds *ends = &((const Runs *)sweep->context)->ends;
-    Value count = VARIABLE(i64(0));
-    WHEN (GT(key, 0)) {
-        Value last = SUB(key, 1), stretch = DIV(last, ends->stretch_keys);
-        SET(count, ADD(runs_before_stretch(l, ends, stretch), 1));
-        COUNT (at, MUL(stretch, ends->stretch_keys), last, KEYS_PER_WORD) {
-            Value before_last = SUB(SHL(u32(1), SUB(last, at)), 1);
-            SET(count,
-                ADD(count,
-                    AS(I64, count_ones(b, AND(word_of_ends(l, ends, DIV(at, KEYS_PER_WORD)), before_last)))));
-        }
-    }
-    return count;
 }
 
 void lower_runs(Lowering *l, const Stmt *loop) {
+    Builder *b = l->b;
     Runs runs = {.ends = find_run_ends(l, loop)};
+    Value run_count = count_runs(l, &runs.ends);
+    runs.are_few =
+        LE(run_count, MIN(runs.ends.tile_count, (int64_t)most_shares(l, loop) * team_warp_count(l)));
     Sweep sweep = {.loop = loop,
-                   .count = runs_before_stretch(l, &runs.ends, runs.ends.stretch_count),
-                   .is_contiguous = true,
-                   .begin_tiles = start_runs,
-                   .visit = visit_runs,
+                   .count = SELECT(runs.are_few, run_count, runs.ends.tile_count),
+                   .is_contiguous = keeps_order(fed_scalars(l->unit, loop)),
+                   .is_uneven = true,
+                   .visit = visit_tile,
+                   .ends_own_tiles = true,
                    .limited_count = runs.ends.key_count,
-                   .item_at = runs_before_key,
+                   .cut = cut_by_keys,
                    .context = &runs};
-    runs.room = reserve_loop_room(l, 8 * RING_SLOTS * team_warp_count(l));
+    runs.room = reserve_loop_room(l, list_bytes(&runs.ends) * team_warp_count(l));
     runs.nest = plan_nest(l, &sweep, boolean(true));
+    sweep.owners = i64(1);
     run_sweep(l, &sweep);
 }

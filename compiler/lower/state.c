@@ -117,10 +117,11 @@ void load_states(Lowering *l, Place record, States into) {
 
 void merge_records(Lowering *l, States into, Place records, uint32_t stride, Value begin, Value end,
                    uint32_t usual_count) {
-    enum { MAX_BATCH = 17, BATCH_BYTES = 136, BATCH_COST = 48 };
+    enum { MAX_BATCH = 32, BATCH_BYTES = 136, BATCH_COST = 48 };
     Builder *b = l->b;
-    uint32_t affordable =
-        smaller(BATCH_BYTES / larger(record_size(into), 1), BATCH_COST / larger(merge_cost(into), 1));
+    uint32_t bytes = 0;
+    EACH (State, state, into) bytes += state->limbs ? state->monoid->size : state->monoid->layout->size;
+    uint32_t affordable = smaller(BATCH_BYTES / larger(bytes, 1), BATCH_COST / larger(merge_cost(into), 1));
     uint32_t batch = larger(1, smaller(smaller(usual_count, MAX_BATCH), affordable));
     COUNT (at, begin, end, batch) {
         Place first = indexed_place(b, records, at, stride);

@@ -80,12 +80,16 @@ bool is_packable(const Stream *stream) {
     return has_unit_stride(&stream->index) && stream->storage->element->size <= MAX_PACKED_SIZE;
 }
 
-Place stream_place(Lowering *l, const Stream *stream, Value index) {
+Value stream_element(Lowering *l, const Stream *stream, Value index) {
     Builder *b = l->b;
     Value element = MUL(index, lowered(l, stream->index.stride));
     EACH (Term, term, stream->index.offset)
         element = build_binary(b, term->is_negated ? OP_SUB : OP_ADD, element, lowered(l, term->value));
-    return element_place(l, stream->storage, element);
+    return element;
+}
+
+Place stream_place(Lowering *l, const Stream *stream, Value index) {
+    return element_place(l, stream->storage, stream_element(l, stream, index));
 }
 
 Stream *stream_of(const Streams *streams, const Stmt *access) {

@@ -27,6 +27,7 @@ Streams *stream_over(Lowering *l, Storage *array);
 Stream *stream_of(const Streams *streams, const Stmt *access);
 /* Whether neighbouring items can share one access. */
 bool is_packable(const Stream *stream);
+Value stream_element(Lowering *l, const Stream *stream, Value index);
 Place stream_place(Lowering *l, const Stream *stream, Value index);
 
 bool take_from_stream(Lowering *l, const Stmt *load);

@@ -102,44 +102,52 @@ static Value has_to_stop(Lowering *l, const Sweep *sweep, Warp warp) {
 
 /* ---- A warp's way through a share ---- */
 
-static void sweep_tile(Lowering *l, const Schedule *s, const Sweep *sweep, const Collector *collector,
-                       Warp warp, Value start, Value after) {
+static void sweep_tile(Lowering *l, const Schedule *s, const Sweep *sweep, Warp warp, Value start,
+                       Value after) {
     Builder *b = l->b;
     bool has_slices = l->settings->size_limit != 0;
     WHEN (has_slices && !sweep->is_lockstep ? GT(after, sweep->from) : boolean(true))
         sweep->visit(l, sweep, start);
     end_exact_tile(l, s->exact_sums);
+    if (sweep->ends_own_tiles) return;
     /* A tile that a slice cuts is ended by the slice that completes it, as if it had not been cut. */
     Value is_complete =
         has_slices ? AND(GT(after, sweep->from), OR(LE(after, sweep->to), s->is_last_slice)) : boolean(true);
-    WHEN (is_complete) end_tile(l, collector, warp);
+    WHEN (is_complete) end_tile(l, sweep->collector, warp);
 }
 
-static void sweep_contiguous(Lowering *l, const Schedule *s, const Collector *collector, Warp warp,
-                             Value own_items, Value share) {
+static void sweep_contiguous(Lowering *l, const Schedule *s, Warp warp, Value own_items, Value share) {
     Builder *b = l->b;
     Sweep own = *s->sweep;
     Value number = AS(I64, common_warp_idx(b, warp));
     Value first = MUL(ADD(MUL(AS(I64, share), s->tile_items), MUL(number, s->warp_items)), s->trips);
-    Value start = VARIABLE(first), end = VARIABLE(ADD(first, MUL(own_items, s->trips)));
-    if (own.begin_tiles)
-        own.begin_tiles(l, &own, ADD(MUL(AS(I64, share), team_warp_count(l)), number), start, end);
+    Value passed =
+        is_constant(own.from) ? i64(0) : MUL(DIV(MAX(SUB(own.from, first), 0), own_items), own_items);
+    Value start = VARIABLE(ADD(first, passed)), end = ADD(first, MUL(own_items, s->trips));
     own.to = MIN(end, own.to);
     LOOP (tiles) {
-        build_break_if(b, GE(start, own.is_lockstep ? end : own.to), tiles);
-        Value after = MIN(ADD(start, own_items), end);
-        sweep_tile(l, s, &own, collector, warp, build_snapshot(b, start), after);
+        build_break_if(b, own.is_lockstep ? NOT(any_in_block(b, LT(start, own.to))) : GE(start, own.to),
+                       tiles);
+        Value after = ADD(start, own_items);
+        sweep_tile(l, s, &own, warp, build_snapshot(b, start), after);
         build_break_if(b, has_to_stop(l, &own, warp), tiles);
         SET(start, after);
     }
 }
 
-static void sweep_in_turn(Lowering *l, const Schedule *s, const Collector *collector, Warp warp,
-                          Value own_items, Value share) {
+/* The number of the share's first deal of tiles that does not lie wholly before the slice. */
+static Value first_deal(Builder *b, const Schedule *s, Value share) {
+    const Sweep *sweep = s->sweep;
+    if (is_constant(sweep->from)) return AS(I64, share);
+    Value behind = MAX(SUB(DIV(sweep->from, MUL(s->tile_items, s->deal)), AS(I64, share)), 0);
+    return ADD(AS(I64, share), MUL(CEIL_DIV(behind, sweep->shares), sweep->shares));
+}
+
+static void sweep_in_turn(Lowering *l, const Schedule *s, Warp warp, Value own_items, Value share) {
     Builder *b = l->b;
     const Sweep *sweep = s->sweep;
     Value offset = MUL(AS(I64, common_warp_idx(b, warp)), s->warp_items), taken = VARIABLE(u32(0));
-    Value first = MUL(AS(I64, share), s->deal),
+    Value first = MUL(first_deal(b, s, share), s->deal),
           to_next_deal = MUL(ADD(MUL(SUB(sweep->shares, 1), s->deal), 1), s->tile_items);
     if (sweep->is_reversed) {
         Value last = SUB(CEIL_DIV(sweep->count, s->tile_items), 1), shares = MAX(sweep->shares, 1);
@@ -152,7 +160,7 @@ static void sweep_in_turn(Lowering *l, const Schedule *s, const Collector *colle
         SET(start, SELECT(LT(offset, s->tile_items), start, sweep->is_reversed ? i64(-1) : end));
     LOOP (tiles) {
         build_break_if(b, sweep->is_reversed ? LT(start, 0) : GE(start, end), tiles);
-        sweep_tile(l, s, sweep, collector, warp, build_snapshot(b, start), ADD(start, own_items));
+        sweep_tile(l, s, sweep, warp, build_snapshot(b, start), ADD(start, own_items));
         build_break_if(b, has_to_stop(l, sweep, warp), tiles);
         Value ends_deal = s->deal == 1 ? boolean(true) : EQ(taken, s->deal - 1);
         SET(start, build_binary(b, sweep->is_reversed ? OP_SUB : OP_ADD, start,
@@ -163,24 +171,25 @@ static void sweep_in_turn(Lowering *l, const Schedule *s, const Collector *colle
 
 /* The same tiles, but a warp takes whichever part of them is next, so that one with a long range holds up no
  * others. */
-static void sweep_pooled(Lowering *l, const Schedule *s, const Collector *collector, Warp warp, Value share) {
+static void sweep_pooled(Lowering *l, const Schedule *s, Warp warp, Value share) {
     Builder *b = l->b;
     const Sweep *sweep = s->sweep;
     uint32_t warps = team_warp_count(l);
-    Value part = VARIABLE(common_warp_idx(b, warp));
+    Value part = VARIABLE(common_warp_idx(b, warp)), first = MUL(first_deal(b, s, share), s->tile_items);
     LOOP (parts) {
-        Value tile = ADD(MUL(AS(I64, DIV(part, warps)), sweep->shares), AS(I64, share));
-        Value start = MUL(ADD(MUL(tile, warps), AS(I64, REM(part, warps))), sweep->owners);
+        Value start = ADD(ADD(first, MUL(AS(I64, DIV(part, warps)), MUL(sweep->shares, s->tile_items))),
+                          AS(I64, MUL(REM(part, warps), AS(U32, sweep->owners))));
         build_break_if(b, GE(start, sweep->to), parts);
-        sweep_tile(l, s, sweep, collector, warp, start, ADD(start, sweep->owners));
+        sweep_tile(l, s, sweep, warp, start, ADD(start, sweep->owners));
         build_break_if(b, has_to_stop(l, sweep, warp), parts);
-        WHEN (EQ(lane_idx(b), 0))
-            SET(part, atomic(b, "add", loop_room_place(l, s->pool), u32(1), ORDER_RELAXED));
+        /* The lane's 0 in the address keeps the assembler from gathering the warp's adds into one. */
+        Place next = indexed_place(b, loop_room_place(l, s->pool), lane_idx(b), 4);
+        WHEN (EQ(lane_idx(b), 0)) SET(part, atomic(b, "add", next, u32(1), ORDER_RELAXED));
         SET(part, value_in_lane(b, warp, part, u32(0)));
     }
 }
 
-static void sweep_tiles(Lowering *l, const Schedule *s, const Collector *collector, Value share) {
+static void sweep_tiles(Lowering *l, const Schedule *s, Value share) {
     Builder *b = l->b;
     const Sweep *sweep = s->sweep;
     if (s->is_pooled) {
@@ -192,10 +201,9 @@ static void sweep_tiles(Lowering *l, const Schedule *s, const Collector *collect
         Warp warp = sweep->thread_items ? own_warp(b, l->block_size) : team_warp(l);
         Value own_items = sweep->thread_items ? AS(I64, MUL(warp.count, sweep->thread_items)) : sweep->owners;
         if (s->is_pooled)
-            sweep_pooled(l, s, collector, warp, share);
+            sweep_pooled(l, s, warp, share);
         else
-            (sweep->is_contiguous ? sweep_contiguous : sweep_in_turn)(l, s, collector, warp, own_items,
-                                                                      share);
+            (sweep->is_contiguous ? sweep_contiguous : sweep_in_turn)(l, s, warp, own_items, share);
     }
 }
 
@@ -204,6 +212,7 @@ static void sweep_tiles(Lowering *l, const Schedule *s, const Collector *collect
 static void sweep_share(Lowering *l, const Schedule *s, Value share) {
     Builder *b = l->b;
     Collector collector = begin_share(l, s->site, s->sweep->thread_items);
+    s->sweep->collector = &collector;
     States carried = l->settings->size_limit ? carried_states(l, &collector) : (States){0};
     Place carry = {0};
     if (carried.count) {
@@ -213,12 +222,28 @@ static void sweep_share(Lowering *l, const Schedule *s, Value share) {
         carry = indexed_place(b, all, ADD(MUL(share, l->block_size), thread_idx(b)), record_size(carried));
         WHEN (NOT(s->is_first_slice)) load_states(l, carry, carried);
     }
-    sweep_tiles(l, s, &collector, share);
+    sweep_tiles(l, s, share);
     WHEN (s->is_last_slice) {
         end_share(l, &collector, share);
         begin_else(b);
         store_states(l, carry, carried);
     }
+    s->sweep->collector = NULL;
+}
+
+/* Every share begins in the first slice and ends in the last. Between them, it rests where it has no items.
+ */
+static void sweep_share_if_due(Lowering *l, const Schedule *s, Value share) {
+    Builder *b = l->b;
+    const Sweep *sweep = s->sweep;
+    Value is_due = boolean(true);
+    if (l->settings->size_limit) {
+        Value items = MUL(s->tile_items, sweep->is_contiguous ? s->trips : i64(s->deal));
+        Value begin = MUL(sweep->is_contiguous ? AS(I64, share) : first_deal(b, s, share), items);
+        is_due = OR(OR(s->is_first_slice, s->is_last_slice),
+                    AND(LT(begin, sweep->to), GT(ADD(begin, items), sweep->from)));
+    }
+    WHEN (is_due) sweep_share(l, s, share);
 }
 
 static void sweep_slice(Lowering *l, const Schedule *s) {
@@ -232,29 +257,34 @@ static void sweep_slice(Lowering *l, const Schedule *s) {
         Value share = VARIABLE(first_share(l, sweep->board, shares));
         LOOP (claims) {
             build_break_if(b, GE(share, shares), claims);
-            sweep_share(l, s, share);
+            sweep_share_if_due(l, s, share);
             SET(share, next_share(l, sweep->board, share));
         }
         serve_jobs(l, sweep->board);
     } else {
-        COUNT (share, block_idx(b), shares, AS(U32, grid_size(l))) sweep_share(l, s, share);
+        COUNT (share, block_idx(b), shares, AS(U32, grid_size(l))) sweep_share_if_due(l, s, share);
     }
     end_bins(l, arrays);
     end_exact_fronts(l, s->exact_sums);
 }
 
+static void cut_by_items(Lowering *l, Sweep *sweep, Value from, Value to) {
+    (void)l;
+    sweep->from = from;
+    sweep->to = to;
+}
+
 static void sweep_slices(Lowering *l, Schedule *s) {
     Builder *b = l->b;
     Sweep *sweep = s->sweep;
-    Value total = sweep->item_at ? sweep->limited_count : sweep->count, done = VARIABLE(i64(0));
+    Value total = sweep->cut ? sweep->limited_count : sweep->count, done = VARIABLE(i64(0));
     s->is_sliced = is_planned(total) ? GT(total, l->settings->size_limit) : boolean(true);
     l->is_sliced = OR(l->is_sliced, s->is_sliced);
     LOOP (slices) {
         Value reached = ADD(done, MIN(SUB(total, done), l->settings->size_limit));
         s->is_first_slice = EQ(done, 0);
         s->is_last_slice = EQ(reached, total);
-        sweep->from = sweep->item_at ? sweep->item_at(l, sweep, done) : build_snapshot(b, done);
-        sweep->to = sweep->item_at ? sweep->item_at(l, sweep, reached) : reached;
+        (sweep->cut ? sweep->cut : cut_by_items)(l, sweep, build_snapshot(b, done), reached);
         sweep_slice(l, s);
         build_break_if(b, s->is_last_slice, slices);
         SET(done, reached);

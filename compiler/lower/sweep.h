@@ -19,20 +19,18 @@ struct Sweep {
     bool is_uneven;      /* the items' work depends on the data */
     struct Board *board; /* hands out the shares, if blocks without work are to help the others */
 
-    /* If set, builds what a warp of a contiguous sweep does first. It may move the variables `begin` and
-     * `end` of the warp's items, provided that the warps' parts, numbered through the shares, still join up
-     * in order. */
-    void (*begin_tiles)(Lowering *l, const Sweep *sweep, Value part, Value begin, Value end);
     /* Builds the work of one warp on the items from `start`, of which only those in `from..to` exist. */
     void (*visit)(Lowering *l, const Sweep *sweep, Value start);
-    /* If size_limit counts other things than items: how many there are, and the first item at or after one.
-     */
+    bool ends_own_tiles; /* `visit` calls `end_tile`, as it goes through several */
+    /* If size_limit counts other things than items: how many there are, and what narrows `from..to` to a
+     * range of them. */
     Value limited_count;
-    Value (*item_at)(Lowering *l, const Sweep *sweep, Value limited);
+    void (*cut)(Lowering *l, Sweep *sweep, Value from, Value to);
     void *context;
 
     /* Set by `run_sweep`. */
     Value from, to, shares;
+    const struct Collector *collector;
 };
 
 /* The warps that take part in a loop with inner loops: the whole ones, or the first 2^k lanes of a small

@@ -46,6 +46,26 @@ void reduce_in_teams(Lowering *l, Warp warp, Value width, Pairing pairing, State
     }
 }
 
+static void merge_from_member_above(Lowering *l, Warp warp, Value member, Value width, Value distance,
+                                    States states) {
+    Builder *b = l->b;
+    States above = shuffle_states(l, warp, "down", states, distance);
+    Value counts = is_harmless(states) ? boolean(true) : EQ(AND(member, SUB(SHL(distance, 1), 1)), 0);
+    WHEN (AND(counts, LT(distance, SUB(width, member)))) merge_states(l, states, above);
+}
+
+void reduce_in_uneven_teams(Lowering *l, Warp warp, Value member, Value width, States states) {
+    Builder *b = l->b;
+    if (!states.count) return;
+    if (merge_cost(states) <= UNROLLED_COST / 2) {
+        for (uint32_t distance = 1; distance < warp.most; distance *= 2)
+            merge_from_member_above(l, warp, member, width, u32(distance), states);
+        return;
+    }
+    COUNT (distance, u32(1), warp_total(b, warp, OP_MAX, width), distance)
+        merge_from_member_above(l, warp, member, width, distance, states);
+}
+
 static Value width_for(uint32_t lanes) {
     return u32(floor_power_of_two(2 * lanes - 1));
 }

@@ -5,7 +5,9 @@
 #include "compiler/lower/tiles.h"
 
 Value is_between(Builder *b, Value offset, Value low, Value high);
-Place item_place(Lowering *l, const Stream *stream, Place first, const Tile *tile, uint32_t item);
+/* For an access to `count` items from this one on. */
+Place item_place(Lowering *l, const Stream *stream, Place first, const Tile *tile, uint32_t item,
+                 uint32_t count);
 bool is_loaded_ahead(const Lowering *l, const Stream *stream);
 
 /* Gives the streams variables for a tile's items, which one of the `read_` functions then fills. */

@@ -29,11 +29,11 @@ Value item_exists(Builder *b, const Tile *tile, uint32_t item) {
                LT(AS(U32, offset), AS(U32, MAX(tile->high, 0))));
 }
 
-Place item_place(Lowering *l, const Stream *stream, Place first, const Tile *tile, uint32_t item) {
+Place item_place(Lowering *l, const Stream *stream, Place first, const Tile *tile, uint32_t item,
+                 uint32_t count) {
     Builder *b = l->b;
     Value offset = item_offset(b, tile, item);
-    if (tile->spare.type != VOID && !stream->is_store)
-        offset = SELECT(is_item_loaded(b, tile, item), offset, tile->spare);
+    if (tile->last.type != VOID && !stream->is_store) offset = MIN(offset, SUB(tile->last, count - 1));
     Value elements = MUL(AS(I64, offset), lowered(l, stream->index.stride));
     return indexed_place(b, first, elements, stream->storage->element->size);
 }
@@ -62,8 +62,8 @@ void read_singly(Lowering *l, const Stream *stream, const Tile *tile, bool is_ve
     Builder *b = l->b;
     Place first = stream_place(l, stream, tile->first);
     for (uint32_t k = 0; k < tile->items; k++) {
-        Place place = item_place(l, stream, first, tile, k);
-        WHEN (is_vector_tile ? boolean(true) : is_item_loaded(b, tile, k))
+        Place place = item_place(l, stream, first, tile, k, 1);
+        WHEN (is_vector_tile || tile->last.type != VOID ? boolean(true) : is_item_loaded(b, tile, k))
             for (uint32_t i = 0; i < stream->items[k].count; i++)
                 SET(stream->items[k].at[i], read_leaf(l, stream->storage, place, i, true));
     }

@@ -10,7 +10,7 @@ typedef struct Tile {
     Value first;     /* the loop's index at the first item */
     Value pitch;     /* i32 */
     Value low, high; /* i32: only items this far from the first exist. No value is no bound */
-    Value spare;     /* i32, for `load_clamped`: the distance to a vector that surely exists */
+    Value last;      /* i32: if set, the distance to the last item. Loads stop there, and need no guard */
     uint32_t items, run;
     uint32_t vector; /* items in one access; divides `run` */
 } Tile;
@@ -25,8 +25,14 @@ void load_singly(Lowering *l, Streams *streams, const Tile *tile);
 Value can_load_vectors(Lowering *l, const Streams *streams, const Tile *tile, Value is_interior);
 /* For a tile all of whose items exist. */
 void load_vectors(Lowering *l, Streams *streams, const Tile *tile);
-/* For a tile each of whose vectors exists wholly or not at all. */
-void load_clamped(Lowering *l, Streams *streams, const Tile *tile);
+/* For a tile with a `last`. With `has_whole_vectors`, each vector exists wholly or not at all. */
+void load_clamped(Lowering *l, Streams *streams, const Tile *tile, Value has_whole_vectors);
+/* How far the tile's first item is into a vector of the first stream, as an i32. */
+Value items_past_boundary(Lowering *l, const Streams *streams, const Tile *tile);
+/* Whether each stream has a vector's boundary at the tile's first item, and this many items from there. */
+Value are_vectors_inside(Lowering *l, const Streams *streams, const Tile *tile, uint32_t items);
+/* For a tile that is one run. If `are_vectors_inside`, it loads each vector that has an item, whole. */
+void load_covering(Lowering *l, Streams *streams, const Tile *tile, Value are_inside);
 /* Has the body's stores collected, until `store_vector` writes the vector that begins at this item. */
 void collect_stores(Lowering *l, Streams *streams, const Tile *tile);
 void store_vector(Lowering *l, const Streams *streams, const Tile *tile, uint32_t item);

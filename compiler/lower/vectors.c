@@ -1,5 +1,6 @@
 /* Loads and stores of several neighbouring items at once. */
 #include "compiler/lower/elements.h"
+#include "compiler/lower/memory.h"
 #include "compiler/lower/tile_loads.h"
 
 /* A vector of items as machine words. */
@@ -99,7 +100,7 @@ static void read_vectors(Lowering *l, const Streams *streams, const Tile *tile, 
         Packing packing = packing_of(stream, tile);
         Place first = stream_place(l, stream, tile->first);
         for (uint32_t v = 0; v < tile->items / tile->vector; v++)
-            read(l, stream, item_place(l, stream, first, tile, v * tile->vector), packing,
+            read(l, stream, item_place(l, stream, first, tile, v * tile->vector, tile->vector), packing,
                  values_slice(words[s], v * packing.word_count, packing.word_count));
     }
 }
@@ -141,11 +142,57 @@ void load_vectors(Lowering *l, Streams *streams, const Tile *tile) {
     read_all_vectors(l, streams, tile);
 }
 
-void load_clamped(Lowering *l, Streams *streams, const Tile *tile) {
+void load_clamped(Lowering *l, Streams *streams, const Tile *tile, Value has_whole_vectors) {
     Builder *b = l->b;
     new_items(l, streams, tile);
-    WHEN (can_load_vectors(l, streams, tile, boolean(false))) {
+    WHEN (AND(has_whole_vectors, can_load_vectors(l, streams, tile, boolean(false)))) {
         read_all_vectors(l, streams, tile);
+        begin_else(b);
+        read_all_singly(l, streams, tile);
+    }
+}
+
+Value items_past_boundary(Lowering *l, const Streams *streams, const Tile *tile) {
+    Builder *b = l->b;
+    uint32_t size = streams->all.at->storage->element->size;
+    return AS(I32, DIV(misalignment(l, streams->all.at, tile, size * tile->vector), size));
+}
+
+Value are_vectors_inside(Lowering *l, const Streams *streams, const Tile *tile, uint32_t items) {
+    Builder *b = l->b;
+    Value holds = boolean(true);
+    EACH (Stream, stream, streams->all) {
+        const Type *element = stream->storage->element;
+        Value room = MAX(SUB(element_count(b, stream->storage), items), 0);
+        holds = AND(holds, build_is_below(b, stream_element(l, stream, tile->first), room));
+        if (stream != streams->all.at || element->alignment < element->size)
+            holds = AND(holds, EQ(misalignment(l, stream, tile, element->size * tile->vector), 0));
+    }
+    return holds;
+}
+
+static void read_covering(Lowering *l, const Stream *stream, const Tile *tile) {
+    Builder *b = l->b;
+    Packing packing = packing_of(stream, tile);
+    Place first = stream_place(l, stream, tile->first);
+    Values words = {0};
+    for (uint32_t k = 0; k < tile->items; k += tile->vector) {
+        uint32_t at = words.count;
+        while (words.count < at + packing.word_count)
+            PUSH(l->unit, words, VARIABLE(constant(packing.word, 0)));
+        WHEN (GT(tile->high, k))
+            read_aligned(l, stream, item_place(l, stream, first, tile, k, tile->vector), packing,
+                         values_slice(words, at, packing.word_count));
+    }
+    unpack_items(b, stream, tile, words);
+}
+
+void load_covering(Lowering *l, Streams *streams, const Tile *tile, Value are_inside) {
+    Builder *b = l->b;
+    new_items(l, streams, tile);
+    WHEN (are_inside) {
+        EACH (Stream, stream, streams->all)
+            if (stream->items) read_covering(l, stream, tile);
         begin_else(b);
         read_all_singly(l, streams, tile);
     }
@@ -179,14 +226,17 @@ void store_vector(Lowering *l, const Streams *streams, const Tile *tile, uint32_
     EACH (Stream, stream, streams->all) {
         if (!stream->is_store || !stream->items) continue;
         const Values *items = &stream->items[item];
-        Place place = item_place(l, stream, stream_place(l, stream, tile->first), tile, item);
-        WHEN (EQ(misalignment(l, stream, tile, packing_of(stream, tile).width), 0)) {
+        Place place = item_place(l, stream, stream_place(l, stream, tile->first), tile, item, tile->vector);
+        Value is_whole = item_exists(b, tile, item + tile->vector - 1);
+        WHEN (AND(is_whole, EQ(misalignment(l, stream, tile, packing_of(stream, tile).width), 0))) {
             write_aligned(l, stream, place, tile, items);
             begin_else(b);
             for (uint32_t k = 0; k < tile->vector; k++)
-                for (uint32_t i = 0; i < items[k].count; i++)
-                    write_leaf(l, stream->storage, offset_place(place, k * stream->storage->element->size), i,
-                               items[k].at[i]);
+                WHEN (item_exists(b, tile, item + k))
+                    for (uint32_t i = 0; i < items[k].count; i++)
+                        write_leaf(l, stream->storage,
+                                   offset_place(place, k * stream->storage->element->size), i,
+                                   items[k].at[i]);
         }
     }
 }

@@ -11,6 +11,10 @@ Work work_of_lane(Lowering *l, Work work, Value lane) {
     return copy;
 }
 
+Value count_chunks(Builder *b, Value length, Value shift) {
+    return AS(U32, ADD(SHR(SUB(length, 1), shift), 1));
+}
+
 Work chunk_of(Builder *b, Work work, Value chunk, Value shift) {
     Value skipped = SHL(AS(I64, chunk), shift);
     return (Work){ADD(work.begin, skipped), MIN(SUB(work.length, skipped), SHL(i64(1), shift)),

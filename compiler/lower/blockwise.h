@@ -1,0 +1,17 @@
+/* Many long rows of one length. Every warp of a block runs the same outer iteration, of which only the first
+ * makes the stores, and they share out the chunks of its inner ranges. The bits are those of a warp alone,
+ * and no job has to be posted. */
+#ifndef RDSL_BLOCKWISE_H
+#define RDSL_BLOCKWISE_H
+
+#include "compiler/lower/nest.h"
+
+typedef struct Blockwise {
+    Value is_on;   /* planned */
+    uint32_t room; /* in the loop's room: a record for each chunk of a range */
+} Blockwise;
+
+/* NULL if the loop can never run so. */
+Blockwise *plan_blockwise(Lowering *l, const Nest *nest, Value count);
+
+#endif

@@ -1,0 +1,19 @@
+/* Prefetches the first items of an inner loop in a later outer iteration, if their place can be worked out
+ * with no effect. The loads that this takes are made first, and not waited for until the end. */
+#ifndef RDSL_LOOKAHEAD_H
+#define RDSL_LOOKAHEAD_H
+
+#include "compiler/lower/inner.h"
+
+typedef struct Lookahead {
+    const Stmt *outer;
+    const Inner *inner; /* NULL if there is nothing to do */
+    Value index, exists;
+    Stmts slice;   /* the statements that the place depends on */
+    Values loaded; /* the results of its loads */
+} Lookahead;
+
+Lookahead begin_lookahead(Lowering *l, const Stmt *outer, const Inner *inner, Value index, Value exists);
+void end_lookahead(Lowering *l, const Lookahead *ahead);
+
+#endif

@@ -1,0 +1,127 @@
+/* Inner ranges on both sides of each length at which the lowering changes its way, against plain loops. */
+#include <string.h>
+
+#include "tests/lowering/trials.h"
+
+enum { LONGEST_SEGMENT = 530 };
+
+static const struct {
+    const char *name;
+    size_t size;
+} item_types[] = {{"u32", 4}, {"u8", 1}, {"u64", 8}, {"u16", 2}};
+
+static uint32_t item_at(const uint32_t *words, size_t size, int64_t i) {
+    uint64_t item = 0;
+    memcpy(&item, (const char *)words + (size_t)i * size, size);
+    return (uint32_t)item;
+}
+
+/* Each length comes once, and the first and last segments touch the ends of the arrays. */
+static int32_t *shuffled_offsets(uint64_t *state, int m) {
+    int32_t *offsets = NEW_ITEMS(int32_t, m + 1), *lengths = offsets + 1;
+    for (int s = 0; s < m; s++) {
+        int other = draw_between(state, 0, s);
+        lengths[s] = lengths[other];
+        lengths[other] = s;
+    }
+    for (int s = 0; s < m; s++) offsets[s + 1] += offsets[s];
+    return offsets;
+}
+
+START_TEST(segments_of_every_length_and_alignment) {
+    static const char source[] =
+        "type T = u32;"
+        "kernel each(a: [n]T, b: [n]T, offsets: [m + 1]i32, out y: [m]u32) {"
+        "    forall s in 0..m {"
+        "        var total: sum<u32>;"
+        "        forall i in offsets[s]..offsets[s + 1] { total <- u32(a[i]) * u32(b[i]) + u32(i); }"
+        "        y[s] = total;"
+        "    }"
+        "}";
+    static const int counts[] = {5, 9, 33, 40, LONGEST_SEGMENT};
+    uint64_t state = (uint64_t)_i;
+    size_t size = item_types[_i % COUNT_OF(item_types)].size;
+    Fixture fixture = open_kernel(source,
+                                  text("-DT=%s %s", item_types[_i % COUNT_OF(item_types)].name,
+                                       _i < COUNT_OF(item_types) ? "" : "block_size=12"),
+                                  _i);
+    for (int trial = 0; trial < 2 * COUNT_OF(counts); trial++) {
+        int m = counts[trial % COUNT_OF(counts)];
+        int32_t *offsets = shuffled_offsets(&state, m);
+        uint32_t *a = random_words(&state, 2LL * offsets[m]), *b = random_words(&state, 2LL * offsets[m]);
+        uint32_t *y = NEW_ITEMS(uint32_t, m), *expected = NEW_ITEMS(uint32_t, m);
+        for (int s = 0; s < m; s++)
+            for (int32_t i = offsets[s]; i < offsets[s + 1]; i++)
+                expected[s] += item_at(a, size, i) * item_at(b, size, i) + (uint32_t)i;
+        fixture.misalignment = (size_t)trial % 4;
+        fixture.stagger = trial % 3 == 2;
+        run_kernel(&fixture, SIZES(offsets[m], m), ARGS(a, b, offsets, y));
+        EXPECT_ITEMS(y, expected, m);
+    }
+    fixture_close(&fixture);
+}
+END_TEST
+
+static const char two_passes[] = "kernel shift(x: [m, n]f32, out y: [m, n]f32, out totals: [m]f32) {"
+                                 "    forall r in 0..m {"
+                                 "        var top: max<f32>;"
+                                 "        var total: sum<f32>;"
+                                 "        forall c in 0..n { top <- x[r, c]; total <- x[r, c]; }"
+                                 "        totals[r] = total;"
+                                 "        forall c in 0..n { y[r, c] = x[r, c] - top; }"
+                                 "    }"
+                                 "}";
+
+/* Checks y, and gives the totals. */
+static float *shift_rows(Fixture *fixture, float *x, int64_t m, int64_t n) {
+    float *y = NEW_ITEMS(float, m *n), *expected = NEW_ITEMS(float, m *n), *totals = NEW_ITEMS(float, m);
+    for (int64_t first = 0; first < m * n; first += n) {
+        float top = x[first];
+        for (int64_t i = first; i < first + n; i++) top = x[i] > top ? x[i] : top;
+        for (int64_t i = first; i < first + n; i++) expected[i] = x[i] - top;
+    }
+    run_kernel(fixture, SIZES(m, n), ARGS(x, y, totals));
+    EXPECT_ITEMS(y, expected, m * n);
+    return totals;
+}
+
+START_TEST(rows_that_end_within_a_vector) {
+    static const int lengths[] = {7, 9, 10, 11, 15, 17, 18, 63, 65, 513, 1001, 4095, 4097};
+    enum { ROWS = 5 };
+    uint64_t state = (uint64_t)_i;
+    Fixture fixture = open_kernel(two_passes, "", _i);
+    for (int k = 0; k < COUNT_OF(lengths); k++) {
+        int64_t n = lengths[k];
+        float *x = NEW_ITEMS(float, ROWS *n), *expected = NEW_ITEMS(float, ROWS);
+        for (int64_t i = 0; i < ROWS * n; i++)
+            expected[i / n] += x[i] = (float)draw_between(&state, -999, 999);
+        fixture.misalignment = (size_t)(k + _i) % 4;
+        float *totals = shift_rows(&fixture, x, ROWS, n);
+        EXPECT_ITEMS(totals, expected, ROWS);
+    }
+    fixture_close(&fixture);
+}
+END_TEST
+
+/* So many are taken a block to a row, and a few by warps and their helpers. */
+START_TEST(many_long_rows_have_the_bits_of_a_few) {
+    enum { MANY = 265, FEW = 3, LENGTH = 20483, WITH_CHECKER = 6 };
+    uint64_t state = 1;
+    float *x = random_floats(&state, (int64_t)MANY * LENGTH);
+    Fixture fixture = open_kernel(two_passes, _i ? "block_size=96" : "", _i ? WITH_CHECKER : 0);
+    float *among_many = shift_rows(&fixture, x, MANY, LENGTH) + MANY - FEW;
+    float *among_few = shift_rows(&fixture, x + (int64_t)(MANY - FEW) * LENGTH, FEW, LENGTH);
+    EXPECT_ITEMS(among_many, among_few, FEW);
+    fixture_close(&fixture);
+}
+END_TEST
+
+int main(void) {
+    Suite *suite = suite_create("lengths");
+    TCase *tests = add_trials(suite, "lengths");
+    tcase_add_loop_test(tests, segments_of_every_length_and_alignment, 0,
+                        rows_to_try(2 * COUNT_OF(item_types), 2));
+    tcase_add_loop_test(tests, rows_that_end_within_a_vector, 0, rows_to_try(4, 1));
+    tcase_add_loop_test(tests, many_long_rows_have_the_bits_of_a_few, 0, rows_to_try(2, 1));
+    return run_suite(suite);
+}
