@@ -158,7 +158,7 @@ static void feed(Lowering *l, const Stmt *stmt, Accumulator *accumulator, Value 
     else if (accumulator->front)
         feed_exact_front(l, accumulator->front, operand.at[0]);
     else if (accumulator->bins)
-        feed_bins(l, accumulator->bins, index, fed);
+        feed_bins(l, accumulator->bins, index, operand);
     else
         WHEN (stmt->is_once ? is_leader(l) : boolean(true)) feed_cell(l, fed_cell(l, storage, index), fed);
 }

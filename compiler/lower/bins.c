@@ -2,15 +2,19 @@
 
 #include "compiler/lower/accumulators.h"
 #include "compiler/lower/cells.h"
+#include "compiler/lower/fixed_bins.h"
 #include "compiler/lower/memory.h"
 
-enum { MAX_ENTRIES = 8192, MIN_ENTRIES = 8 };
+enum { MAX_ENTRIES = 8192, MIN_ENTRIES = 8, HASHED_COPIES = 2 };
 
 struct Bins {
     Storage *array;
     const Monoid *monoid;
-    uint32_t room, entries;
-    Value fits;         /* planned. If it does not, the upper half of the table holds the lower half's tags */
+    uint32_t room;
+    FixedBins *fixed; /* NULL, or what takes most feeds if the groups are few enough, in the upper half of the
+                         room */
+    Value entries;    /* planned, a power of two */
+    Value fits;       /* planned. If it does not, the upper half of the table holds the lower half's tags */
     Value copies, used; /* planned: entries for each group, a power of two, and in all */
 
     Value own_copy; /* the address of this thread's entry for group 0 */
@@ -38,27 +42,34 @@ static Place entry_place(Lowering *l, const Bins *bins, Value entry) {
 
 /* A tag is its group plus one. */
 static Place tag_place(Lowering *l, const Bins *bins, Value entry) {
-    return indexed_place(l->b, entry_place(l, bins, u32(bins->entries / 2)), entry, 4);
+    Builder *b = l->b;
+    return indexed_place(b, entry_place(l, bins, DIV(bins->entries, 2)), entry, 4);
 }
 
 static Bins *new_bins(Lowering *l, Storage *array, uint32_t entries) {
     Builder *b = l->b;
     Bins *bins = NEW(l->unit, Bins);
-    *bins = (Bins){.array = array, .monoid = monoid_of(l, array->reducer), .entries = entries};
-    bins->room = reserve_loop_room(l, entries * cell_size(bins->monoid));
+    *bins = (Bins){.array = array, .monoid = monoid_of(l, array->reducer), .entries = i64(entries)};
+    uint32_t bytes = entries * cell_size(bins->monoid);
+    bins->room = reserve_loop_room(l, bytes);
     Value groups = element_count(b, array);
-    Value spare = DIV(i64(entries), build_power_of_two(b, groups, entries));
-    bins->fits = LE(groups, entries);
+    if (can_be_fixed(array->reducer) && entries >= 2 * MIN_ENTRIES) {
+        uint32_t fixed_entries = floor_power_of_two(bytes / 2 / FIXED_ENTRY_BYTES);
+        Value is_fixed = LE(groups, fixed_entries);
+        bins->fixed = begin_fixed_bins(l, array, bins->room + bytes / 2, fixed_entries, is_fixed);
+        bins->entries = SELECT(is_fixed, i64(entries / 2), bins->entries);
+    }
+    Value spare = DIV(bins->entries, build_power_of_two(b, groups, entries));
+    bins->fits = LE(groups, bins->entries);
     bins->copies = SELECT(bins->fits, MIN(spare, floor_power_of_two(l->block_size)),
-                          i64(smaller(WARP_SIZE, entries / MIN_ENTRIES)));
-    bins->used = SELECT(bins->fits, MUL(groups, bins->copies), i64(entries / 2));
+                          MIN(DIV(bins->entries, MIN_ENTRIES), HASHED_COPIES));
+    bins->used = SELECT(bins->fits, MUL(groups, bins->copies), DIV(bins->entries, 2));
 
-    COUNT (entry, thread_idx(b), AS(U32, SELECT(bins->fits, bins->used, i64(entries))), l->block_size)
+    COUNT (entry, thread_idx(b), AS(U32, SELECT(bins->fits, bins->used, bins->entries)), l->block_size)
         clear_cell(l, bins->monoid, entry_place(l, bins, entry));
-    /* Through a shuffle, or the assembler would work it out again for each item. */
     Value own_copy =
         place_address(b, entry_place(l, bins, AND(thread_idx(b), AS(U32, SUB(bins->copies, 1)))));
-    bins->own_copy = value_in_lane(b, own_warp(b, l->block_size), own_copy, lane_idx(b));
+    bins->own_copy = hidden_from_assembler(b, l->block_size, own_copy);
     if (retries_in_shared(bins->monoid)) {
         bins->recent_index = VARIABLE(i64(-1));
         bins->recent = new_state(l, bins->monoid);
@@ -96,7 +107,7 @@ static void deposit(Lowering *l, const Bins *bins, Value index, State fed) {
     WHEN (NOT(bins->fits)) {
         Value scattered = SHR(MUL(AS(U32, index), 0x9e3779b1), 16);
         Value entry =
-            AND(ADD(MUL(scattered, copies), AND(thread_idx(b), SUB(copies, 1))), bins->entries / 2 - 1);
+            AND(ADD(MUL(scattered, copies), AND(thread_idx(b), SUB(copies, 1))), AS(U32, SUB(bins->used, 1)));
         SET(place.address, place_address(b, entry_place(l, bins, entry)));
         SET(is_private, claims_entry(l, bins, entry, index));
         WHEN (NOT(is_private)) feed_cell(l, cell_place(l, bins->array, index), fed);
@@ -109,7 +120,7 @@ static void deposit_recent(Lowering *l, const Bins *bins) {
     WHEN (GE(bins->recent_index, 0)) deposit(l, bins, bins->recent_index, bins->recent);
 }
 
-void feed_bins(Lowering *l, const Bins *bins, Value index, State fed) {
+static void feed_table(Lowering *l, const Bins *bins, Value index, State fed) {
     Builder *b = l->b;
     if (bins->recent_index.type == VOID) {
         deposit(l, bins, index, fed);
@@ -121,6 +132,12 @@ void feed_bins(Lowering *l, const Bins *bins, Value index, State fed) {
         SET(bins->recent_index, index);
     }
     merge_state(l, bins->recent, fed);
+}
+
+void feed_bins(Lowering *l, const Bins *bins, Value index, Values operand) {
+    if (bins->fixed) begin_unless_fixed(l, bins->fixed, index, operand.at[0]);
+    feed_table(l, bins, index, state_of(l, bins->monoid, operand));
+    if (bins->fixed) end_block(l->b);
 }
 
 /* With a step, an entry moves to the copy that far below, if that holds the same group. Otherwise to the
@@ -146,6 +163,7 @@ static void empty_table(Lowering *l, const Bins *bins) {
     Builder *b = l->b;
     Value copies = AS(U32, bins->copies), step = VARIABLE(SHR(copies, 1));
     if (bins->recent_index.type != VOID) deposit_recent(l, bins);
+    if (bins->fixed) flush_fixed_bins(l, bins->fixed);
     LOOP (halvings) {
         sync_block(b);
         COUNT (entry, thread_idx(b), AS(U32, bins->used), l->block_size)
@@ -155,6 +173,7 @@ static void empty_table(Lowering *l, const Bins *bins) {
         build_break_if(b, EQ(step, 0), halvings);
         SET(step, SHR(step, 1));
     }
+    if (bins->fixed) end_fixed_bins(l, bins->fixed);
 }
 
 void end_bins(Lowering *l, Storages arrays) {

@@ -13,6 +13,6 @@ Storages binned_arrays(Unit *unit, const Stmt *loop);
 /* All of the block must call both. */
 void begin_bins(Lowering *l, Storages arrays);
 void end_bins(Lowering *l, Storages arrays);
-void feed_bins(Lowering *l, const Bins *bins, Value index, State fed);
+void feed_bins(Lowering *l, const Bins *bins, Value index, Values operand);
 
 #endif

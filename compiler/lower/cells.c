@@ -259,7 +259,7 @@ void feed_cell(Lowering *l, Place cell, State state) {
     bool is_wide_count =
         state.monoid->reducer->kind == REDUCER_SUM && (first.type == I64 || first.type == U64);
     if (kind_of(state.monoid) == CELL_LIMBS)
-        spill_state(l, (Limbs){cell, 8, true}, state);
+        feed_limbs(l, (Limbs){cell, 8, true}, state);
     else if (kind_of(state.monoid) == CELL_LOCKED)
         exchange_under_lock(l, cell, state, true);
     else if (is_wide_count && cell.space == SPACE_SHARED)

@@ -134,6 +134,25 @@ void spill_state(Lowering *l, Limbs into, State state) {
         WHEN (has_spilled(state)) add_limbs(l, state.monoid, into, own_limbs(l, state));
 }
 
+/* An f32 fits one limb whole, as the limb has room to spare. Infinities and NaN take the general way. */
+void feed_limbs(Lowering *l, Limbs into, State state) {
+    Builder *b = l->b;
+    bool is_one_f32 = result_type(state.monoid) == F32 && !state.limbs && is_constant(state.fields.at[LOW]);
+    if (!is_one_f32) {
+        spill_state(l, into, state);
+        return;
+    }
+    Value bits = BITS_AS(I32, AS(F32, state.fields.at[HIGH])), field = AND(SHR(bits, 23), 0xff);
+    WHEN (NE(field, 0xff)) {
+        Value position = AS(U32, SUB(MAX(field, 1), 1)), sign = SHR(bits, 31);
+        Value significand = OR(AND(bits, (1 << 23) - 1), SHL(MIN(field, 1), 23));
+        add_to_limb(b, into, SHR(position, 5),
+                    SHL(AS(I64, SUB(XOR(significand, sign), sign)), AND(position, 31)));
+        begin_else(b);
+        spill_state(l, into, state);
+    }
+}
+
 void merge_exact(Lowering *l, State into, State later) {
     Builder *b = l->b;
     State rest = later;

@@ -32,6 +32,8 @@ Value absorb(Lowering *l, State state, Value addend);
 Digits digits_of(Lowering *l, const Monoid *monoid, Value addend);
 void add_to_limb(Builder *b, Limbs limbs, Value position, Value addend);
 void spill_state(Lowering *l, Limbs into, State state);
+/* The same, and quicker if the state is one operand. */
+void feed_limbs(Lowering *l, Limbs into, State state);
 
 void merge_exact(Lowering *l, State into, State later);
 Values round_exact(Lowering *l, State state);

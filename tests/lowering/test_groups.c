@@ -1,4 +1,6 @@
 /* Arrays of accumulators: each kind of atomic, with few groups and many, spread out and crowded. */
+#include <math.h>
+
 #include "tests/lowering/trials.h"
 
 /* Each reducer is fed `fed`, made of the item's small `v` and its place `i`, and `read` makes a number of its
@@ -117,9 +119,38 @@ START_TEST(agrees_with_plain_loops) {
 }
 END_TEST
 
+/* Each group has a magnitude of its own, so that its sum is exact in an f64. The first items set the scale at
+ * which a block adds f32s as integers; later ones lie far to either side of it, or are enough to fill it. */
+START_TEST(f32_sums_lose_nothing_at_any_magnitude) {
+    static const int usual_exponents[] = {0, -149, -100, 90},
+                     others[] = {0, 3, 11, 12, 14, 25, -15, -17, -30, 0, 0, 0};
+    enum { GROUPS = COUNT_OF(others), FIRST_ITEMS = 4000, ITEMS = 30000 };
+    uint64_t state = (uint64_t)_i;
+    int32_t *group = NEW_ITEMS(int32_t, ITEMS);
+    float *x = NEW_ITEMS(float, ITEMS), y[GROUPS];
+    double expected[GROUPS] = {0};
+    for (int i = 0; i < ITEMS; i++) {
+        group[i] = i < FIRST_ITEMS ? 0 : draw_between(&state, 0, GROUPS - 1);
+        int number = draw_between(&state, group[i] % 2 ? 0 : -999, 999);
+        x[i] = ldexpf((float)number, usual_exponents[_i] + others[group[i]]);
+        if (i == ITEMS - 1 || i == ITEMS - 2) group[i] = GROUPS - 1 - i % 2, x[i] = i % 2 ? NAN : -INFINITY;
+        expected[group[i]] += x[i];
+    }
+    Fixture fixture = open_kernel("kernel grouped(group: [n]i32, x: [n]f32, out y: [k]sum<f32>) {"
+                                  "forall i in 0..n { y[group[i]] <- x[i]; } }",
+                                  "block_size=64", _i);
+    launch_with(&fixture, COOPERATIVE, 1 + _i % 2, "");
+    run_kernel(&fixture, SIZES(ITEMS, GROUPS), ARGS(group, x, y));
+    for (int j = 0; j < GROUPS; j++) expect_number(text("group %d", j), y[j], (float)expected[j]);
+    fixture_close(&fixture);
+}
+END_TEST
+
 int main(void) {
     Suite *suite = suite_create("groups");
     tcase_add_loop_test(add_trials(suite, "random"), agrees_with_plain_loops, 0,
                         rows_to_try(3 * COUNT_OF(reducers), 5));
+    tcase_add_loop_test(add_trials(suite, "magnitudes"), f32_sums_lose_nothing_at_any_magnitude, 0,
+                        rows_to_try(4, 2));
     return run_suite(suite);
 }
