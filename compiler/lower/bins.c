@@ -3,6 +3,7 @@
 #include "compiler/lower/accumulators.h"
 #include "compiler/lower/cells.h"
 #include "compiler/lower/fixed_bins.h"
+#include "compiler/lower/hints.h"
 #include "compiler/lower/memory.h"
 
 enum { MAX_ENTRIES = 8192, MIN_ENTRIES = 8, HASHED_COPIES = 2 };
@@ -11,6 +12,7 @@ struct Bins {
     Storage *array;
     const Monoid *monoid;
     uint32_t room;
+    Hints *hints;     /* or NULL */
     FixedBins *fixed; /* NULL, or what takes most feeds if the groups are few enough, in the upper half of the
                          room */
     Value entries;    /* planned, a power of two */
@@ -83,6 +85,8 @@ void begin_bins(Lowering *l, Storages arrays) {
     uint32_t entries = size ? floor_power_of_two(smaller(shared_budget(l) / size, MAX_ENTRIES)) : 0;
     if (entries < MIN_ENTRIES) return;
     EACH (Storage *, array, arrays) (*array)->accumulator->bins = new_bins(l, *array, entries);
+    EACH (Storage *, array, arrays)
+        (*array)->accumulator->bins->hints = begin_hints(l, *array, shared_budget(l) / arrays.count & ~15U);
     sync_block(l->b);
 }
 
@@ -136,8 +140,9 @@ static void feed_table(Lowering *l, const Bins *bins, Value index, State fed) {
 
 void feed_bins(Lowering *l, const Bins *bins, Value index, Values operand) {
     if (bins->fixed) begin_unless_fixed(l, bins->fixed, index, operand.at[0]);
+    if (bins->hints) begin_if(l->b, passes_hint(l, bins->hints, index, operand.at[0]));
     feed_table(l, bins, index, state_of(l, bins->monoid, operand));
-    if (bins->fixed) end_block(l->b);
+    if (bins->fixed || bins->hints) end_block(l->b);
 }
 
 /* With a step, an entry moves to the copy that far below, if that holds the same group. Otherwise to the
