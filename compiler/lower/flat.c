@@ -9,7 +9,6 @@
 #include "compiler/lower/tiles.h"
 
 enum {
-    VECTOR_BYTES = 16,
     BYTES_IN_FLIGHT =
         64, /* for each thread; with a full multiprocessor, enough to hide the memory's latency */
     MAX_VECTORS = 4,

@@ -8,14 +8,7 @@
 #include "compiler/lower/sweep.h"
 #include "compiler/lower/teams.h"
 
-enum {
-    VECTOR_BYTES = 16,
-    MAX_ITEMS = 16,
-    MAX_VECTORS = 4,
-    UNROLLED_COST = 2048,
-    MIN_LENGTH = 8,
-    MAX_RECORD_BYTES = 64
-};
+enum { MAX_ITEMS = 16, MAX_VECTORS = 4, UNROLLED_COST = 2048, MIN_LENGTH = 8, MAX_RECORD_BYTES = 64 };
 
 struct Rows {
     const Stmt *loop;

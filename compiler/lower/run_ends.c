@@ -13,7 +13,9 @@ typedef struct Marker {
     const Stmt *runs;
     const RunEnds *ends;
     Streams *keys;
-    uint32_t items; /* of a lane in a tile: 8, 16 or 32, so that its bits are a whole number of bytes */
+    uint32_t items;  /* of a lane in a tile: 8, 16 or 32, so that its bits are a whole number of bytes */
+    uint32_t vector; /* if above 1, a lane loads the aligned vectors of this many keys that cover its own */
+    bool compares_anything; /* the comparison can do no harm on keys that do not exist */
     LoadMethod method;
     Exchange exchange;
 } Marker;
@@ -86,28 +88,46 @@ static bool may_go_wrong(const Stmt *stmt, const void *context) {
            stmt->op != OP_BREAK;
 }
 
+/* Loads the lane's keys and the next one, of which `left` exist. Gives them, and how many others come first.
+ */
+static Values *load_keys(Lowering *l, Marker *m, Value first, Value left, Value *skipped) {
+    Builder *b = l->b;
+    const Stream *stream = m->keys->all.at;
+    Tile tile = {.first = first, .high = left, .items = m->items, .run = m->items, .vector = m->items};
+    if (m->vector > 1) {
+        tile.items = tile.run = m->items + m->vector;
+        tile.vector = m->vector;
+        tile.low = *skipped = items_past_boundary(l, m->keys, &tile);
+        tile.first = SUB(first, AS(I64, tile.low));
+        tile.high = SELECT(GT(left, 0), ADD(left, tile.low), left);
+        load_covering(l, m->keys, &tile, are_vectors_inside(l, m->keys, &tile, tile.items));
+        return stream->items;
+    }
+    Values *keys = NEW_ARRAY(l->unit, Values, m->items + 1);
+    load_singly(l, m->keys,
+                &(Tile){.first = ADD(first, m->items), .high = SUB(left, m->items), .items = 1, .run = 1});
+    keys[m->items] = stream->items[0];
+    load_by_method(l, m->keys, &tile, m->method, &m->exchange);
+    for (uint32_t k = 0; k < m->items; k++) keys[k] = stream->items[k];
+    *skipped = i32(0);
+    return keys;
+}
+
 /* Gives a bit for each of the lane's keys from `first` on that ends a run. `limit` is where its keys stop. */
 static Value mark_keys(Lowering *l, Marker *m, Value first, Value limit) {
     Builder *b = l->b;
-    const Stream *stream = m->keys->all.at;
-    const Function *same = m->runs->function;
-    Value left = AS(I32, MAX(MIN(SUB(limit, first), m->items + 1), 0)), bits = VARIABLE(u32(0));
-    load_singly(l, m->keys,
-                &(Tile){.first = ADD(first, m->items), .high = SUB(left, m->items), .items = 1, .run = 1});
-    Values beyond = stream->items[0];
-    Tile tile = {.first = first, .high = left, .items = m->items, .run = m->items, .vector = m->items};
-    load_by_method(l, m->keys, &tile, m->method, &m->exchange);
-    for (uint32_t k = 0; k < m->items; k++) {
-        WHEN (any_stmt(same->body, may_go_wrong, NULL) ? GT(left, k + 1) : boolean(true)) {
-            Value is_same =
-                call_on_pair(l, same, stream->items[k], k + 1 < m->items ? stream->items[k + 1] : beyond)
-                    .at[0];
+    Value left = AS(I32, MAX(MIN(SUB(limit, first), m->items + 1), 0)), bits = VARIABLE(u32(0)), skipped;
+    const Values *keys = load_keys(l, m, first, left, &skipped);
+    for (uint32_t k = 0; k + 1 < m->items + m->vector; k++) {
+        WHEN (m->compares_anything ? boolean(true) : GT(left, k + 1)) {
+            Value is_same = call_on_pair(l, m->runs->function, keys[k], keys[k + 1]).at[0];
             SET(bits, SELECT(is_same, bits, OR(bits, 1LL << k)));
         }
     }
     /* The last key of all ends a run, and none lies beyond it. */
-    Value last = SHL(u32(1), SUB(left, 1)), marked = OR(AND(bits, SUB(last, 1)), last);
-    return SELECT(GT(left, m->items), bits, SELECT(EQ(left, 0), u32(0), marked));
+    Value last = SELECT(GT(left, 0), SHL(u32(1), SUB(left, 1)), u32(0));
+    Value inner = AND(SHR(bits, skipped), SELECT(GT(left, 0), SUB(last, 1), u32(0)));
+    return SELECT(GT(left, m->items), inner, OR(inner, last));
 }
 
 /* Threads that take no part still go round, for the barriers of a transposing load. */
@@ -157,6 +177,11 @@ RunEnds find_run_ends(Lowering *l, const Stmt *runs) {
         l->settings->items_per_thread ? l->settings->items_per_thread : 64 / runs->storage->element->size;
     m.items = wanted <= 8 || count_stmts(runs->function->body) > 32 ? 8 : wanted <= 16 ? 16 : 32;
     m.items = smaller(m.items, ends.word_keys);
+    m.compares_anything = !any_stmt(runs->function->body, may_go_wrong, NULL);
+    uint32_t size = runs->storage->element->size;
+    bool is_covered =
+        m.method == METHOD_UNSET && m.compares_anything && m.items < 32 && (size == 4 || size == 8);
+    m.vector = is_covered ? VECTOR_BYTES / size : 1;
     if (m.method == METHOD_UNSET ||
         (transposes(m.method) && !reserve_exchange(l, m.keys, m.items, &m.exchange)))
         m.method = METHOD_VECTORIZE;
