@@ -6,7 +6,8 @@
 #include "compiler/lower/memory.h"
 #include "compiler/lower/sweep.h"
 
-enum { MIN_CHUNK_LOG2 = 5, MAX_CHUNKS_LOG2 = 15, PIECE_CHUNKS = 64, MAX_EXCHANGED_BYTES = 16 << 10 };
+enum { MIN_CHUNK_LOG2 = 5, MAX_CHUNKS_LOG2 = 15, PIECE_CHUNKS = 64 };
+enum { MIN_EXCHANGED_BYTES = 2 << 10, MAX_EXCHANGED_BYTES = 16 << 10 };
 enum { NOTE_FIRST_PIECE = JOB_NOTES, NOTE_SPAN = JOB_NOTES + 4 };
 
 static Value chunk_shift(Builder *b, Value length) {
@@ -31,9 +32,8 @@ void help_across(Lowering *l, Place job, Value task, void *context) {
     Builder *b = l->b;
     Inner *inner = context;
     uint32_t size = record_size(inner->models), threads = team_warp(l).most * team_warp_count(l);
-    uint32_t slots =
-        team_warp(l).most *
-        floor_power_of_two(smaller(MAX_EXCHANGED_BYTES / WARP_SIZE / larger(size, 1), PIECE_CHUNKS));
+    uint32_t room = smaller(larger(shared_budget(l), MIN_EXCHANGED_BYTES), MAX_EXCHANGED_BYTES);
+    uint32_t slots = larger(floor_power_of_two(room / larger(size, 1)), WARP_SIZE);
 
     /* The first `span` lanes have ranges. Thread `row * span + lane` takes chunks of that lane's. */
     Value span = read_memory(b, offset_place(job, NOTE_SPAN), U32), shift = count_ones(b, SUB(span, 1));
@@ -42,17 +42,19 @@ void help_across(Lowering *l, Place job, Value task, void *context) {
           first = MUL(piece, PIECE_CHUNKS);
     Work work = load_work(l, inner, job, lane);
     Value end = MIN(ADD(first, PIECE_CHUNKS), count_chunks(b, work.length, chunk_shift(b, work.length)));
-    Place records = indexed_place(b, scratch_place(l, slots * size), lane, size);
-    uint32_t round_chunks = slots / team_warp(l).most, stride = piece_stride(l, inner);
+    /* A lane's records lie together, and an odd pitch puts the lanes' in different banks. */
+    Value round_chunks = MIN(SHR(u32(slots), shift), PIECE_CHUNKS);
+    Place all = scratch_place(l, (slots + smaller(slots / 2, WARP_SIZE)) * size);
+    Place records = indexed_place(b, all, MUL(lane, OR(round_chunks, 1)), size);
     States total = new_states_like(l, inner->models);
     COUNT (round, first, ADD(first, PIECE_CHUNKS), round_chunks) {
         Value count = MIN(SUB(MAX(end, round), round), round_chunks);
         WHEN (is_team_thread(l))
             COUNT (at, row, count, SHR(u32(threads), shift))
-                store_states(l, indexed_place(b, records, at, stride),
+                store_states(l, indexed_place(b, records, at, size),
                              fold_chunk(l, inner, work, ADD(round, at)));
         sync_block(b);
-        WHEN (EQ(row, 0)) merge_records(l, total, records, stride, u32(0), count, 8);
+        WHEN (EQ(row, 0)) merge_records(l, total, records, size, u32(0), count, 8);
         sync_block(b);
     }
     WHEN (EQ(row, 0))

@@ -91,50 +91,65 @@ void help_along(Lowering *l, Place job, Value task, void *context) {
     }
 }
 
+/* Where a warp stands in its chunks. Lane k holds the join of the k-th run of the current range's. */
+typedef struct Progress {
+    Value next, job; /* variables */
+    Value own_first, own_end;
+    States held;
+} Progress;
+
+/* Ends early if the rest is posted. A block that shares the range joins its chunks through shared memory. */
+static void fold_chunks(Lowering *l, Inner *inner, Work work, Chunks chunks, const Range *range,
+                        const Progress *p) {
+    Builder *b = l->b;
+    Warp warp = team_warp(l);
+    Value is_blockwise = inner->blockwise ? inner->blockwise->is_on : boolean(false);
+    Place shared = loop_room_place(l, inner->blockwise ? inner->blockwise->room : 0);
+    uint32_t size = record_size(inner->models);
+    WHEN (is_blockwise) {
+        sync_block(b);
+        SET(p->next, common_warp_idx(b, warp));
+    }
+    LOOP (own_chunks) {
+        build_break_if(b, any_in_warp(b, warp, GE(p->next, range->end)), own_chunks);
+        WHEN (AND(EQ(p->job, 0), GE(SUB(chunks.total, p->next), MIN_POSTED_CHUNKS)))
+            try_to_post(l, inner, work, chunks, p->next, p->job);
+        build_break_if(b, NE(p->job, 0), own_chunks);
+        States partials = shuffle_states(l, warp, "idx", fold_chunk(l, inner, range, p->next), u32(0));
+        WHEN (is_blockwise) {
+            WHEN (EQ(lane_idx(b), 0)) store_states(l, indexed_place(b, shared, p->next, size), partials);
+            begin_else(b);
+            WHEN (AND(GE(p->next, p->own_first), LT(p->next, p->own_end))) merge_states(l, p->held, partials);
+        }
+        SET(p->next, ADD(p->next, SELECT(is_blockwise, u32(team_warp_count(l)), u32(1))));
+    }
+    WHEN (is_blockwise) {
+        sync_block(b);
+        merge_records(l, p->held, shared, size, p->own_first, p->own_end, 1);
+    }
+}
+
 static void run_long(Lowering *l, Inner *inner, Work work) {
     Builder *b = l->b;
     Warp warp = team_warp(l);
     Chunks chunks = number_chunks(l, inner, work.length);
-    Value next = VARIABLE(u32(0)), job = VARIABLE(u32(0));
-    Value is_blockwise = inner->blockwise ? inner->blockwise->is_on : boolean(false);
-    Place shared = loop_room_place(l, inner->blockwise ? inner->blockwise->room : 0);
-    uint32_t size = record_size(inner->models);
+    Progress p = {.next = VARIABLE(u32(0)), .job = VARIABLE(u32(0))};
     LOOP (ranges) {
-        Range range = range_of_chunk(l, inner, work, chunks, next);
-        Value run = CEIL_DIV(SUB(range.end, range.first), warp.most),
-              own_first = ADD(range.first, MUL(lane_idx(b), run));
-        Value own_end = MIN(ADD(own_first, run), range.end);
-        States held = new_states_like(l, inner->models);
-        WHEN (is_blockwise) {
-            sync_block(b);
-            SET(next, common_warp_idx(b, warp));
-        }
-        LOOP (own_chunks) {
-            build_break_if(b, any_in_warp(b, warp, GE(next, range.end)), own_chunks);
-            WHEN (AND(EQ(job, 0), GE(SUB(chunks.total, next), MIN_POSTED_CHUNKS)))
-                try_to_post(l, inner, work, chunks, next, job);
-            build_break_if(b, NE(job, 0), own_chunks);
-            States partials = shuffle_states(l, warp, "idx", fold_chunk(l, inner, &range, next), u32(0));
-            WHEN (is_blockwise) {
-                WHEN (EQ(lane_idx(b), 0)) store_states(l, indexed_place(b, shared, next, size), partials);
-                begin_else(b);
-                WHEN (LT(SUB(next, own_first), run)) merge_states(l, held, partials);
-            }
-            SET(next, ADD(next, SELECT(is_blockwise, u32(team_warp_count(l)), u32(1))));
-        }
-        WHEN (is_blockwise) {
-            sync_block(b);
-            merge_records(l, held, shared, size, own_first, own_end, 1);
-        }
-        if (held.count)
-            WHEN (NE(job, 0))
-                merge_records(l, held, partials_place(place_of_job(l, inner->board, job), work), size,
-                              MAX(next, own_first), own_end, 8);
-        WHEN (GT(SUB(range.end, range.first), 1)) reduce_in_warp(l, warp, held);
-        States total = shuffle_states(l, warp, "idx", held, u32(0));
+        Range range = range_of_chunk(l, inner, work, chunks, p.next);
+        Value run = CEIL_DIV(SUB(range.end, range.first), warp.most);
+        p.own_first = ADD(range.first, MUL(lane_idx(b), run));
+        p.own_end = MIN(ADD(p.own_first, run), range.end);
+        p.held = new_states_like(l, inner->models);
+        fold_chunks(l, inner, work, chunks, &range, &p);
+        if (p.held.count)
+            WHEN (NE(p.job, 0))
+                merge_records(l, p.held, partials_place(place_of_job(l, inner->board, p.job), work),
+                              record_size(p.held), MAX(p.next, p.own_first), p.own_end, 8);
+        WHEN (GT(SUB(range.end, range.first), 1)) reduce_in_warp(l, warp, p.held);
+        States total = shuffle_states(l, warp, "idx", p.held, u32(0));
         WHEN (EQ(lane_idx(b), range.owner)) feed_targets(l, inner, total);
-        SET(next, range.end);
-        build_break_if(b, EQ(next, chunks.total), ranges);
+        SET(p.next, range.end);
+        build_break_if(b, EQ(p.next, chunks.total), ranges);
     }
 }
 
