@@ -53,6 +53,11 @@ static Range trimmed(Grower *g, Range range) {
     return range;
 }
 
+/* With another, several iterations would come to the same items. */
+static bool is_sole_owner(const Grower *g, const Variable *index) {
+    return g->scope.owner[0] == index && !g->scope.owner[1];
+}
+
 static Range segment_range(Grower *g, Variable *segment) {
     Range range = {.domain = ITEMS, .length = extent_of(g, ITEMS) / (extent_of(g, SEGMENTS) + 1) + 1};
     bool is_partition = chance(g, 75);
@@ -60,7 +65,7 @@ static Range segment_range(Grower *g, Variable *segment) {
     range.begin = reading_of(g, is_partition ? g->offsets : g->begins, reading_of(g, segment, NULL));
     range.end = is_partition ? reading_of(g, g->offsets, operation_of(g, PLUS, last, literal_of(g, I64, 1)))
                              : reading_of(g, g->ends, last);
-    if (is_partition && g->scope.owner[0] == segment) range.ownership = REPLACES;
+    if (is_partition && is_sole_owner(g, segment)) range.ownership = REPLACES;
     return range;
 }
 
@@ -86,7 +91,7 @@ static Range inner_range(Grower *g) {
     Variable *run = g->scope.run;
     if (run)
         return (Range){reading_of(g, run + 1, NULL), reading_of(g, run + 2, NULL), ITEMS, 1,
-                       g->scope.owner[0] == run ? REPLACES : SHARES};
+                       is_sole_owner(g, run) ? REPLACES : SHARES};
     if (segment && !pick_index(g, ITEMS)) return segment_range(g, segment);
     if (!row != !column) return whole_range(g, row ? COLUMNS : ROWS);
     bool follows_layers = g->scope.depth == 1 && !segment && !row && pick_index(g, LAYERS);

@@ -143,7 +143,7 @@ static void print_in_place(Printer *p, const Node *node) {
 
 static void print_call(Printer *p, const Node *node) {
     VariableList captured;
-    find_free_variables(node, &captured);
+    find_free_variables(p->program, node, &captured);
     say(p, "f_@d(", number_of(p, node));
     for (int i = 0; i < captured.count; i++) say(p, "@s@v", i ? ", " : "", captured.at[i]);
     say(p, ")");
@@ -267,7 +267,7 @@ static void look_for_store(const Node *node, void *context) {
 
 static void print_function_head(Printer *p, const Node *node) {
     VariableList captured;
-    find_free_variables(node, &captured);
+    find_free_variables(p->program, node, &captured);
     say(p, "fn f_@d(", number_of(p, node));
     for (int i = 0; i < captured.count; i++) {
         StoreSearch search = {captured.at[i], false};
@@ -313,7 +313,7 @@ static void print_kernel(Printer *p) {
     }
     say(p, ") {");
     p->indent++;
-    find_free_variables(p->program->body, &list);
+    find_free_variables(p->program, p->program->body, &list);
     for (int i = 0; i < list.count; i++)
         if (list.at[i]->storage == SHARED)
             say(p, "@nshared @v: [@d]@t;", list.at[i], p->program->block_size, list.at[i]);

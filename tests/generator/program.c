@@ -70,6 +70,7 @@ void visit_tree(const Node *node, void (*visit)(const Node *node, void *context)
 }
 
 typedef struct Uses {
+    Program *program;
     VariableList declared, *free;
 } Uses;
 
@@ -79,25 +80,33 @@ static bool is_listed(const VariableList *list, const Variable *variable) {
     return false;
 }
 
+static void note_free(Uses *uses, Variable *variable) {
+    if (!is_listed(&uses->declared, variable) && !is_listed(uses->free, variable))
+        uses->free->at[uses->free->count++] = variable;
+}
+
 static void note_use(const Node *node, void *context) {
     Uses *uses = context;
     if (!node->variable) return;
-    if (node->kind < PLACE) {
-        for (int i = 0; i < (node->kind == RUNS ? 3 : 1); i++)
-            uses->declared.at[uses->declared.count++] = node->variable + i;
-    } else if (!is_listed(&uses->declared, node->variable) && !is_listed(uses->free, node->variable)) {
-        uses->free->at[uses->free->count++] = node->variable;
+    if (node->kind >= PLACE) {
+        note_free(uses, node->variable);
+        return;
     }
+    for (int i = 0; i < (node->kind == RUNS ? 3 : 1); i++)
+        uses->declared.at[uses->declared.count++] = node->variable + i;
+    for (int d = 0; d < node->variable->rank; d++)
+        if (node->variable->dimensions[d] <= (Domain)LAST_SIZE)
+            note_free(uses, size_of_domain(uses->program, node->variable->dimensions[d]));
 }
 
-void find_free_variables(const Node *tree, VariableList *found) {
+void find_free_variables(Program *program, const Node *tree, VariableList *found) {
     found->count = 0;
-    visit_tree(tree, note_use, &(Uses){.free = found});
+    visit_tree(tree, note_use, &(Uses){.program = program, .free = found});
 }
 
 void find_parameters(Program *program, VariableList *found) {
     VariableList used;
-    find_free_variables(program->body, &used);
+    find_free_variables(program, program->body, &used);
     for (int i = 0; i < used.count; i++)
         if (used.at[i]->count && !is_listed(&used, used.at[i]->count))
             used.at[used.count++] = used.at[i]->count;

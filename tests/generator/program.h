@@ -148,7 +148,7 @@ typedef struct VariableList {
 } VariableList;
 
 /* Those that a tree uses and does not declare. */
-void find_free_variables(const Node *tree, VariableList *found);
+void find_free_variables(Program *program, const Node *tree, VariableList *found);
 
 /* The kernel's parameters, in order. Those of storage SIZE are sizes that no array's shape gives. */
 void find_parameters(Program *program, VariableList *found);

@@ -15,9 +15,9 @@ typedef struct Shrinker {
     int successes;
 } Shrinker;
 
-static bool declares_all_it_uses(const Program *program) {
+static bool declares_all_it_uses(Program *program) {
     VariableList used;
-    find_free_variables(program->body, &used);
+    find_free_variables(program, program->body, &used);
     for (int i = 0; i < used.count; i++)
         if (used.at[i]->storage > SHARED) return false;
     return true;
