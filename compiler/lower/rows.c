@@ -181,7 +181,8 @@ static void lower_row_loop(Lowering *l, const Rows *rows, Inner *inner, const Ti
     collect_stores(l, inner->streams, tile);
     bool is_unguarded = can_run_unguarded(l, inner);
     uint32_t together = rows->may_cut_vectors ? 1 : tile->vector;
-    for (uint32_t first = 0, end = together; first < tile->items; first = end, end += together) {
+    for (uint32_t first = 0, end = together, unstored = 0; first < tile->items;
+         first = end, end += together) {
         Value exists = item_exists(b, tile, first);
         if (!is_unguarded) begin_if(b, exists);
         States part = new_states_like(l, states), targets = aim_feeds(l, inner, part);
@@ -191,7 +192,9 @@ static void lower_row_loop(Lowering *l, const Rows *rows, Inner *inner, const Ti
         if (is_unguarded) begin_if(b, exists);
         merge_states(l, states, part);
         end_block(b);
-        if (end % tile->vector == 0) store_vector(l, inner->streams, tile, end - tile->vector);
+        if (end < unstored + tile->vector) continue;
+        store_vector(l, inner->streams, tile, unstored);
+        unstored = end;
     }
     feed_targets(l, inner, reduce_for_team(l, rows, states));
 }

@@ -175,15 +175,13 @@ static void read_covering(Lowering *l, const Stream *stream, const Tile *tile) {
     Builder *b = l->b;
     Packing packing = packing_of(stream, tile);
     Place first = stream_place(l, stream, tile->first);
-    Values words = {0};
-    for (uint32_t k = 0; k < tile->items; k += tile->vector) {
-        uint32_t at = words.count;
-        while (words.count < at + packing.word_count)
-            PUSH(l->unit, words, VARIABLE(constant(packing.word, 0)));
+    uint32_t count = tile->items / tile->vector * packing.word_count;
+    Values words = {NEW_ARRAY(l->unit, Value, count), count, count};
+    for (uint32_t i = 0; i < count; i++) words.at[i] = VARIABLE(constant(packing.word, 0));
+    for (uint32_t k = 0, at = 0; k < tile->items; k += tile->vector, at += packing.word_count)
         WHEN (GT(tile->high, k))
             read_aligned(l, stream, item_place(l, stream, first, tile, k, tile->vector), packing,
                          values_slice(words, at, packing.word_count));
-    }
     unpack_items(b, stream, tile, words);
 }
 

@@ -240,7 +240,7 @@ static const char *const long_loops[] = {
 };
 
 START_TEST(takes_more_than_four_billion_feeds) {
-    if (!testing_on_gpu()) SKIP("needs a GPU");
+    if (!testing_on_gpu() || testing_under_compute_sanitizer()) SKIP("needs a GPU at full speed");
     const Format *format = &formats[_i % FORMAT_COUNT];
     char source[512];
     snprintf(source, sizeof source,

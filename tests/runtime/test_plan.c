@@ -209,6 +209,7 @@ static const struct {
 } EARLY_STARTS[] = {{"grid 3\nearly\n", 12030, 1}, {"grid 3\nearly\n", 12020, 0}, {"grid 3\n", 12030, 0}};
 
 START_TEST(a_kernel_starts_early_only_if_it_says_so_and_the_driver_can) {
+    fake.kernel = NULL;
     fake.version = EARLY_STARTS[_i].version;
     ASSERT_OK(create(EARLY_STARTS[_i].lines, NULL));
     ASSERT_OK(launch(3));
