@@ -43,6 +43,9 @@ void lower_all_reduce(Lowering *l, const Stmt *stmt) {
             for (uint32_t i = 0; i < COUNT_OF(request); i++)
                 write_memory(b, offset_place(global_place(l->launch->status), STATUS_EXCHANGE + 8 * i),
                              request[i]);
+            /* All of the record leaves the device, its padding and unused limbs too. */
+            COUNT (at, u32(0), u32(record_size(value)), 8)
+                write_memory(b, indexed_place(b, workspace_place(l, sent), at, 1), i64(0));
             store_states(l, workspace_place(l, sent), value);
         }
         suspend(l, is_last, NEXT_EXCHANGE);

@@ -45,6 +45,17 @@ static Worker workers[THREADS];
 static pthread_barrier_t meeting;
 static atomic_bool counts_differed, transport_is_down;
 
+/* compute-sanitizer's racecheck loses track of launches that overlap on the host, and then hangs. */
+static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+
+static void take_turn(void) {
+    if (testing_under_compute_sanitizer()) pthread_mutex_lock(&turn);
+}
+
+static void end_turn(void) {
+    if (testing_under_compute_sanitizer()) pthread_mutex_unlock(&turn);
+}
+
 static void run_threads(void *(*work)(void *)) {
     pthread_t threads[THREADS];
     for (int i = 0; i < THREADS; i++)
@@ -84,8 +95,11 @@ static rdsl_status total_with_new_handle(Worker *worker) {
 
 static void *work_alone(void *argument) {
     Worker *worker = argument;
-    for (int round = 0; round < 20 && worker->status == RDSL_OK; round++)
+    for (int round = 0; round < 20 && worker->status == RDSL_OK; round++) {
+        take_turn();
         worker->status = total_with_new_handle(worker);
+        end_turn();
+    }
     return NULL;
 }
 
@@ -106,6 +120,7 @@ static int all_gather(void *user, const void *send, void *receive, size_t bytes)
     if (transport_is_down) return 17;
     own->offered = send;
     own->offered_bytes = bytes;
+    end_turn();
     pthread_barrier_wait(&meeting);
     for (size_t i = 0; i < THREADS; i++) {
         if (workers[i].offered_bytes == bytes)
@@ -114,6 +129,7 @@ static int all_gather(void *user, const void *send, void *receive, size_t bytes)
             counts_differed = true;
     }
     pthread_barrier_wait(&meeting);
+    take_turn();
     return 0;
 }
 
@@ -124,7 +140,9 @@ static void *work_together(void *argument) {
         CALL(ARRAY(job->type, x, job->count), SCALAR(RDSL_I64, &job->at), SCALAR(RDSL_I64, &job->path),
              ARRAY(RDSL_I64, worker->out + 1, job->bins), SCALAR(RDSL_I64, worker->out));
     watch_heap(&worker->heap);
+    take_turn();
     worker->status = rdsl_launch(worker->kernel, NULL, call, &worker->error);
+    end_turn();
     unwatch_heap();
     return NULL;
 }
