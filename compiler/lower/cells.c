@@ -9,8 +9,8 @@ typedef enum CellKind {
     CELL_LIMBS
 } CellKind;
 
-static const char *native_atomic(const Monoid *monoid) {
-    switch (monoid->reducer->kind) {
+static const char *native_atomic(const Reducer *reducer) {
+    switch (reducer->kind) {
     case REDUCER_SUM: return "add";
     case REDUCER_MIN:
     case REDUCER_MAX: return "max";
@@ -23,7 +23,7 @@ static const char *native_atomic(const Monoid *monoid) {
 
 static CellKind kind_of(const Monoid *monoid) {
     if (monoid->limb_count) return CELL_LIMBS;
-    if (native_atomic(monoid)) return CELL_NATIVE;
+    if (native_atomic(monoid->reducer)) return CELL_NATIVE;
     return monoid->layout->size <= 8 ? CELL_SWAPPED : CELL_LOCKED;
 }
 
@@ -61,6 +61,10 @@ bool is_plain_cell(const Reducer *reducer) {
     if (type == F64) return reducer->kind == REDUCER_SUM;
     return type >= I32 && type <= U64 &&
            (reducer->kind == REDUCER_SUM || reducer->kind == REDUCER_OR || reducer->kind == REDUCER_XOR);
+}
+
+bool is_fed_in_a_loop(const Reducer *reducer) {
+    return !native_atomic(reducer);
 }
 
 bool retries_in_shared(const Monoid *monoid) {
@@ -198,8 +202,8 @@ State load_cell(Lowering *l, const Monoid *monoid, Place cell) {
 static State exchange_natively(Lowering *l, Place cell, State state) {
     Builder *b = l->b;
     bool is_sum = state.monoid->reducer->kind == REDUCER_SUM;
-    Value old = atomic(b, native_atomic(state.monoid), cell, is_sum ? state.fields.at[0] : pack(b, state),
-                       ORDER_RELAXED);
+    Value old = atomic(b, native_atomic(state.monoid->reducer), cell,
+                       is_sum ? state.fields.at[0] : pack(b, state), ORDER_RELAXED);
     return unpack(l, state.monoid, bits_of(b, old));
 }
 

@@ -10,6 +10,8 @@ uint32_t cell_size(const Monoid *monoid);
 bool is_plain_cell(const Reducer *reducer);
 /* Whether threads that feed one cell of shared memory would have to retry. */
 bool retries_in_shared(const Monoid *monoid);
+/* Whether a feed takes a loop of our own around its atomics. */
+bool is_fed_in_a_loop(const Reducer *reducer);
 
 void clear_cell(Lowering *l, const Monoid *monoid, Place cell);
 Value is_cell_used(Lowering *l, const Monoid *monoid, Place cell);

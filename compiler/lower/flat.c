@@ -1,6 +1,7 @@
 /* A flat loop has two copies of its body: unrolled over vector loads for whole tiles, and guarded for the
  * rest. */
 #include "compiler/lower/accumulators.h"
+#include "compiler/lower/cells.h"
 #include "compiler/lower/collector.h"
 #include "compiler/lower/faults.h"
 #include "compiler/lower/loops.h"
@@ -22,6 +23,7 @@ typedef struct Flat {
     Streams *streams;
     Value begin;
     uint32_t items, vector, run, cost;
+    bool regroups; /* the warp meets after each item of a whole tile */
     LoadMethod method;
     Exchange exchange;
 } Flat;
@@ -29,6 +31,14 @@ typedef struct Flat {
 static bool is_fed_in_shared(const Stmt *stmt, const void *context) {
     (void)context;
     return stmt->op == OP_ACCUMULATE || (stmt->op == OP_FEED && stmt->storage->rank);
+}
+
+/* Lanes that have spun in such a loop go on apart until they are made to meet, each with its own turn at
+ * every instruction. */
+static bool scatters_lanes(const Stmt *stmt, const void *context) {
+    if (!is_fed_in_shared(stmt, context)) return false;
+    bool has_front = !stmt->storage->rank && stmt->storage->reducer->kind == REDUCER_EXACT_SUM;
+    return !has_front && is_fed_in_a_loop(stmt->storage->reducer);
 }
 
 static void choose_tile(const Lowering *l, const Stmt *loop, Flat *flat) {
@@ -87,6 +97,7 @@ static void lower_whole_tile(Lowering *l, const Stmt *loop, const Flat *flat, co
     collect_stores(l, flat->streams, tile);
     for (uint32_t k = 0; k < tile->items; k++) {
         lower_item(l, loop, flat->streams, k, item_index(l->b, tile, k));
+        if (flat->regroups) sync_warp(l->b, own_warp(l->b, l->block_size));
         if ((k + 1) % tile->vector == 0) store_vector(l, flat->streams, tile, k + 1 - tile->vector);
     }
 }
@@ -119,7 +130,9 @@ static void visit_tile(Lowering *l, const Sweep *sweep, Value start) {
         Value is_whole =
             AND(GE(left, size), is_constant(sweep->from) ? boolean(true) : GE(start, sweep->from));
         Value is_interior = AND(GE(start, 4), GE(left, ADD(size, 4)));
-        WHEN (AND(is_whole, can_load_vectors(l, flat->streams, &tile, is_interior))) {
+        Value is_unguarded = AND(is_whole, can_load_vectors(l, flat->streams, &tile, is_interior));
+        if (flat->regroups) is_unguarded = NOT(any_in_warp(b, warp, NOT(is_unguarded)));
+        WHEN (is_unguarded) {
             lower_whole_tile(l, sweep->loop, flat, &tile);
             begin_else(b);
             lower_partial_tile(l, sweep->loop, flat, guarded);
@@ -137,7 +150,8 @@ static bool is_light(const Stmt *loop, const Flat *flat) {
 void lower_flat_loop(Lowering *l, const Stmt *loop) {
     Flat flat = {.streams = find_streams(l, loop),
                  .begin = lowered(l, loop->operands.at[0]),
-                 .cost = body_cost(loop->body)};
+                 .cost = body_cost(loop->body),
+                 .regroups = any_stmt(loop->body, scatters_lanes, NULL)};
     bool is_ordered = keeps_order(fed_scalars(l->unit, loop));
     choose_tile(l, loop, &flat);
     l->needs_registers |= !is_light(loop, &flat);
@@ -157,6 +171,7 @@ void lower_flat_loop(Lowering *l, const Stmt *loop) {
                           .count = range_length(l->b, flat.begin, lowered(l, loop->operands.at[1])),
                           .thread_items = flat.items,
                           .is_contiguous = is_ordered,
+                          .keeps_warps_whole = flat.regroups,
                           .is_lockstep = flat.exchange.is_block,
                           .visit = visit_tile,
                           .context = &flat});

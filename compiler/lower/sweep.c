@@ -96,8 +96,9 @@ static Value has_to_stop(Lowering *l, const Sweep *sweep, Warp warp) {
     Builder *b = l->b;
     if (!may_fault_in(l, sweep->loop->body)) return boolean(false);
     if (sweep->is_lockstep) return any_in_block(b, has_faulted(l));
-    return sweep->is_contiguous || !sweep->thread_items ? any_in_warp(b, warp, has_faulted(l))
-                                                        : has_faulted(l);
+    return sweep->is_contiguous || sweep->keeps_warps_whole || !sweep->thread_items
+               ? any_in_warp(b, warp, has_faulted(l))
+               : has_faulted(l);
 }
 
 /* ---- A warp's way through a share ---- */

@@ -13,11 +13,12 @@ struct Sweep {
 
     uint32_t thread_items; /* of a flat loop's tile. If it is 0, whole warps take `owners` items each */
     Value owners;
-    bool is_contiguous;  /* each warp takes neighbouring tiles, in order; otherwise they are dealt in turn */
-    bool is_lockstep;    /* `visit` has barriers, so each warp makes each call, even past the end */
-    bool is_reversed;    /* each share takes its last tile first; only if tiles are dealt singly */
-    bool is_uneven;      /* the items' work depends on the data */
-    struct Board *board; /* hands out the shares, if blocks without work are to help the others */
+    bool is_contiguous; /* each warp takes neighbouring tiles, in order; otherwise they are dealt in turn */
+    bool is_lockstep;   /* `visit` has barriers, so each warp makes each call, even past the end */
+    bool keeps_warps_whole; /* `visit` needs all lanes, even in a flat loop that is not contiguous */
+    bool is_reversed;       /* each share takes its last tile first; only if tiles are dealt singly */
+    bool is_uneven;         /* the items' work depends on the data */
+    struct Board *board;    /* hands out the shares, if blocks without work are to help the others */
 
     /* Builds the work of one warp on the items from `start`, of which only those in `from..to` exist. */
     void (*visit)(Lowering *l, const Sweep *sweep, Value start);
