@@ -95,7 +95,8 @@ static uint32_t point_after(const Resumer *r, uint32_t position) {
 static void keep_register(Resumer *r, const Lifetime *life) {
     Unit *unit = r->l->unit;
     uint32_t first = point_after(r, life->first), end = point_after(r, life->last - 1);
-    uint32_t first_saving = r->points.count > FEW_POINTS ? point_after(r, life->changed) : first;
+    uint32_t first_saving =
+        r->points.count > FEW_POINTS ? larger(point_after(r, life->changed), first) : first;
     if (first < smaller(first_saving, end)) PUSH(unit, r->presets, life->declaration);
     for (uint32_t i = first_saving; i < end; i++) {
         Point *point = &r->points.at[i];
