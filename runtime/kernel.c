@@ -65,7 +65,6 @@ static void prepare_launch(rdsl_kernel *kernel) {
         kernel->arg_sizes[i] = description->args[i].size;
     }
     kernel->launch.block_size = (uint32_t)description->signature.block_size;
-    kernel->launch.may_start_early = description->may_start_early;
     kernel->launch.argument_sizes = kernel->arg_sizes;
     kernel->launch.argument_count = description->arg_count;
     kernel->launch.regions = kernel->regions;

@@ -22,7 +22,7 @@ typedef struct LaunchPlan {
     rdsl_shape *shapes;    /* for each parameter */
     rdsl_launch_info info; /* `launches` is 0 if the kernel says when it is done */
     size_t zeroed;
-    bool cooperative;
+    bool cooperative, starts_early;
     int64_t capacity;            /* 0 until the device has been asked */
     int64_t refused_cooperative; /* the least grid that the driver would not launch so, or 0 */
 } LaunchPlan;

@@ -69,6 +69,12 @@ static void choose_barrier_mode(rdsl_kernel *kernel, int64_t grid) {
     }
 }
 
+/* Blocks that start early pile up on whichever multiprocessors come free first. That is harmless only if
+ * there are few blocks, or so many that they fill the device anyway. */
+static bool gains_by_starting_early(const rdsl_kernel *kernel, int64_t grid) {
+    return grid <= kernel->device->info.multiprocessors || 8 * grid >= 7 * kernel->plan.capacity;
+}
+
 static rdsl_status plan_grid(rdsl_kernel *kernel, int64_t wanted, rdsl_error *error) {
     int64_t grid = kernel->settings.grid_size ? (int64_t)kernel->settings.grid_size : wanted < 1 ? 1 : wanted;
     if (grid > INT32_MAX)
@@ -76,6 +82,7 @@ static rdsl_status plan_grid(rdsl_kernel *kernel, int64_t wanted, rdsl_error *er
                          "kernel '%s' needs a grid of %" PRId64 " blocks, but the limit is %d",
                          kernel_name(kernel), grid, INT32_MAX);
     kernel->plan.info.grid_size = kernel->plan.slots[SLOT_GRID] = grid;
+    kernel->plan.starts_early = kernel->description->may_start_early && gains_by_starting_early(kernel, grid);
     choose_barrier_mode(kernel, grid);
     return RDSL_OK;
 }

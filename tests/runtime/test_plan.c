@@ -206,14 +206,18 @@ static const struct {
     const char *lines;
     int version;
     long early_launches;
-} EARLY_STARTS[] = {{"grid 3\nearly\n", 12030, 1}, {"grid 3\nearly\n", 12020, 0}, {"grid 3\n", 12030, 0}};
+} EARLY_STARTS[] = {{"grid 3\nearly\n", 12030, 1},
+                    {"grid 3\nearly\n", 12020, 0},
+                    {"grid 3\n", 12030, 0},
+                    {"shared 0\ngrid 15\nearly\n", 12030, 0},
+                    {"shared 0\ngrid 20\nearly\n", 12030, 1}};
 
 START_TEST(a_kernel_starts_early_only_if_it_says_so_and_the_driver_can) {
     fake.kernel = NULL;
     fake.version = EARLY_STARTS[_i].version;
     ASSERT_OK(create(EARLY_STARTS[_i].lines, NULL));
     ASSERT_OK(launch(3));
-    ck_assert(fake.launches == 1 && fake.grid_size == 3);
+    ck_assert(fake.launches == 1);
     ck_assert_int_eq(fake.early_launches, EARLY_STARTS[_i].early_launches);
 }
 END_TEST
