@@ -10,12 +10,22 @@ static void count_uses(Stmt *stmt, void *context) {
         if (operand->reg && uses[operand->reg->id] < 2) uses[operand->reg->id]++;
 }
 
-static bool can_set_variable(const Stmt *stmt) {
-    return op_info[stmt->op].class == CLASS_PURE || (stmt->op == OP_READ && !is_encoded(stmt->memory_type));
+static bool sets_to_zero(const Stmt *stmt, Value variable) {
+    return stmt && stmt->op == OP_MOVE && same_value(stmt->results.at[0], variable) &&
+           same_value(stmt->operands.at[0], constant(variable.type, 0));
 }
 
-static bool take_over_move(Stmt *stmt, const Stmt *move, const uint8_t *uses) {
-    if (!stmt || move->op != OP_MOVE || !is_variable(move->results.at[0]) || !can_set_variable(stmt))
+/* A read that must be decoded gives zero where its guard fails, so its variable must hold zero already. */
+static bool can_set_variable(const Block *block, Value variable, const Stmt *before_guard) {
+    const Stmt *stmt = block->last;
+    if (stmt->op != OP_READ) return op_info[stmt->op].class == CLASS_PURE;
+    return !is_encoded(stmt->memory_type) || (stmt == block->first && sets_to_zero(before_guard, variable));
+}
+
+static bool take_over_move(Block *block, const Stmt *move, const uint8_t *uses, const Stmt *before_guard) {
+    Stmt *stmt = block->last;
+    if (!stmt || move->op != OP_MOVE || !is_variable(move->results.at[0]) ||
+        !can_set_variable(block, move->results.at[0], before_guard))
         return false;
     EACH (Value, result, stmt->results) {
         if (is_variable(*result) || !same_value(*result, move->operands.at[0]) || uses[result->reg->id] != 1)
@@ -26,18 +36,19 @@ static bool take_over_move(Stmt *stmt, const Stmt *move, const uint8_t *uses) {
     return false;
 }
 
-static void coalesce_block(Block *block, const uint8_t *uses) {
+static void coalesce_block(Block *block, const uint8_t *uses, const Stmt *before_guard) {
     EACH_TAKEN (stmt, block) {
         if (has_children(stmt)) {
-            coalesce_block(&stmt->body, uses);
-            coalesce_block(&stmt->otherwise, uses);
+            bool is_guard = stmt->op == OP_IF && !stmt->otherwise.first;
+            coalesce_block(&stmt->body, uses, is_guard ? block->last : NULL);
+            coalesce_block(&stmt->otherwise, uses, NULL);
         }
-        if (!take_over_move(block->last, stmt, uses)) block_append(block, stmt);
+        if (!take_over_move(block, stmt, uses, before_guard)) block_append(block, stmt);
     }
 }
 
 void coalesce_moves(Program *program, Block *block) {
     uint8_t *uses = NEW_ARRAY(program->unit, uint8_t, program->register_count);
     walk(*block, count_uses, uses);
-    coalesce_block(block, uses);
+    coalesce_block(block, uses, NULL);
 }

@@ -63,9 +63,14 @@ void read_singly(Lowering *l, const Stream *stream, const Tile *tile, bool is_ve
     Place first = stream_place(l, stream, tile->first);
     for (uint32_t k = 0; k < tile->items; k++) {
         Place place = item_place(l, stream, first, tile, k, 1);
-        WHEN (is_vector_tile || tile->last.type != VOID ? boolean(true) : is_item_loaded(b, tile, k))
-            for (uint32_t i = 0; i < stream->items[k].count; i++)
-                SET(stream->items[k].at[i], read_leaf(l, stream->storage, place, i, true));
+        Value is_loaded =
+            is_vector_tile || tile->last.type != VOID ? boolean(true) : is_item_loaded(b, tile, k);
+        for (uint32_t i = 0; i < stream->items[k].count; i++) {
+            Value leaf = stream->items[k].at[i];
+            /* Next to its zero, a read that is decoded need not keep the guard until the data has come. */
+            if (is_encoded(stream->storage->element->leaves[i].scalar)) SET(leaf, constant(leaf.type, 0));
+            WHEN (is_loaded) SET(leaf, read_leaf(l, stream->storage, place, i, true));
+        }
     }
 }
 
