@@ -23,6 +23,10 @@ typedef struct Schedule {
     uint32_t pool; /* in the loop's room: the next part of the share that no warp has taken */
 } Schedule;
 
+typedef struct DueShares {
+    Value first, count;
+} DueShares;
+
 Warp team_warp(const Lowering *l) {
     return warp_of_lanes(smaller(floor_power_of_two(l->block_size), WARP_SIZE));
 }
@@ -232,38 +236,41 @@ static void sweep_share(Lowering *l, const Schedule *s, Value share) {
     s->sweep->collector = NULL;
 }
 
-/* Every share begins in the first slice and ends in the last. Between them, it rests where it has no items.
- */
-static void sweep_share_if_due(Lowering *l, const Schedule *s, Value share) {
+/* Every share begins in the first slice and ends in the last. Between them, only those with items are due: a
+ * run of them, which may wrap round. */
+static DueShares due_shares(Lowering *l, const Schedule *s) {
     Builder *b = l->b;
     const Sweep *sweep = s->sweep;
-    Value is_due = boolean(true);
-    if (l->settings->size_limit) {
-        Value items = MUL(s->tile_items, sweep->is_contiguous ? s->trips : i64(s->deal));
-        Value begin = MUL(sweep->is_contiguous ? AS(I64, share) : first_deal(b, s, share), items);
-        is_due = OR(OR(s->is_first_slice, s->is_last_slice),
-                    AND(LT(begin, sweep->to), GT(ADD(begin, items), sweep->from)));
-    }
-    WHEN (is_due) sweep_share(l, s, share);
+    if (!l->settings->size_limit) return (DueShares){.count = AS(U32, sweep->shares)};
+    Value items = MAX(MUL(s->tile_items, sweep->is_contiguous ? s->trips : i64(s->deal)), 1);
+    Value first = DIV(sweep->from, items), count = MIN(SUB(CEIL_DIV(sweep->to, items), first), sweep->shares);
+    return (DueShares){REM(first, MAX(sweep->shares, 1)),
+                       AS(U32, SELECT(OR(s->is_first_slice, s->is_last_slice), sweep->shares, count))};
+}
+
+static void sweep_due_share(Lowering *l, const Schedule *s, DueShares due, Value number) {
+    Builder *b = l->b;
+    bool is_turned = due.first.type != VOID;
+    sweep_share(l, s, is_turned ? AS(U32, REM(ADD(due.first, AS(I64, number)), s->sweep->shares)) : number);
 }
 
 static void sweep_slice(Lowering *l, const Schedule *s) {
     Builder *b = l->b;
     const Sweep *sweep = s->sweep;
     Storages arrays = binned_arrays(l->unit, sweep->loop);
-    Value shares = AS(U32, sweep->shares);
+    DueShares due = due_shares(l, s);
     begin_exact_fronts(l, s->exact_sums, sweep->loop, sweep->thread_items);
     begin_bins(l, arrays);
     if (sweep->board) {
-        Value share = VARIABLE(first_share(l, sweep->board, shares));
+        Value share = VARIABLE(first_share(l, sweep->board, due.count));
         LOOP (claims) {
-            build_break_if(b, GE(share, shares), claims);
-            sweep_share_if_due(l, s, share);
+            build_break_if(b, GE(share, due.count), claims);
+            sweep_due_share(l, s, due, share);
             SET(share, next_share(l, sweep->board, share));
         }
         serve_jobs(l, sweep->board);
     } else {
-        COUNT (share, block_idx(b), shares, AS(U32, grid_size(l))) sweep_share_if_due(l, s, share);
+        COUNT (share, block_idx(b), due.count, AS(U32, grid_size(l))) sweep_due_share(l, s, due, share);
     }
     end_bins(l, arrays);
     end_exact_fronts(l, s->exact_sums);
