@@ -205,19 +205,21 @@ END_TEST
 static const struct {
     const char *lines;
     int version;
+    unsigned grid;
     long early_launches;
-} EARLY_STARTS[] = {{"grid 3\nearly\n", 12030, 1},
-                    {"grid 3\nearly\n", 12020, 0},
-                    {"grid 3\n", 12030, 0},
-                    {"shared 0\ngrid 15\nearly\n", 12030, 0},
-                    {"shared 0\ngrid 20\nearly\n", 12030, 1}};
+} EARLY_STARTS[] = {{"grid 3\nearly\n", 12030, 3, 1},
+                    {"grid 3\nearly\n", 12020, 3, 0},
+                    {"grid 3\n", 12030, 3, 0},
+                    {"shared 0\ngrid 15\nearly\n", 12030, 15, 0},
+                    {"shared 0\ngrid 20\nearly\n", 12030, 20, 1}};
 
-START_TEST(a_kernel_starts_early_only_if_it_says_so_and_the_driver_can) {
+START_TEST(an_early_start_needs_the_directive_the_driver_and_a_small_or_full_grid) {
     fake.kernel = NULL;
     fake.version = EARLY_STARTS[_i].version;
     ASSERT_OK(create(EARLY_STARTS[_i].lines, NULL));
     ASSERT_OK(launch(3));
     ck_assert(fake.launches == 1);
+    ck_assert_uint_eq(fake.grid_size, EARLY_STARTS[_i].grid);
     ck_assert_int_eq(fake.early_launches, EARLY_STARTS[_i].early_launches);
 }
 END_TEST
@@ -240,7 +242,7 @@ int main(void) {
     tcase_add_test(tests, a_requirement_refuses_with_its_numbers);
     tcase_add_test(tests, shared_memory_is_granted_up_to_the_devices_limit);
     tcase_add_loop_test(tests, the_barrier_mode_is_the_first_that_can_complete, 0, LENGTH(MODES));
-    tcase_add_loop_test(tests, a_kernel_starts_early_only_if_it_says_so_and_the_driver_can, 0,
+    tcase_add_loop_test(tests, an_early_start_needs_the_directive_the_driver_and_a_small_or_full_grid, 0,
                         LENGTH(EARLY_STARTS));
     tcase_add_test(tests, a_refused_cooperative_launch_becomes_several);
     tcase_add_test(tests, a_kernel_must_be_named_if_there_are_several);
