@@ -1,7 +1,6 @@
 #include "compiler/backend.h"
 
 #include "compiler/ir/copier.h"
-#include "compiler/ir/notation.h"
 #include "compiler/ir/passes.h"
 #include "compiler/lower/passes.h"
 #include "compiler/ptx/ptx.h"

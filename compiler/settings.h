@@ -31,7 +31,7 @@ typedef struct Settings {
     const char *launch_defaults; /* the launching keys that were given, as "key=value,key=value", or NULL */
 } Settings;
 
-enum { WARP_LANES = 32, THREAD_LEVEL_BLOCK_SIZE = 256 };
+enum { WARP_SIZE = 32, THREAD_LEVEL_BLOCK_SIZE = 256 };
 
 /* A key with a value that it takes: a number, or the index of one of its choices. */
 typedef struct Choice {

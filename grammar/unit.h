@@ -46,6 +46,8 @@ void unit_rewind(Unit *unit, Arena mark);
         Type *at;                                                                                            \
         uint32_t count, capacity;                                                                            \
     }
+/* Visits its items by pointer. */
+#define EACH(Type, item, list) for (Type *item = (list).at; item && item < (list).at + (list).count; item++)
 // NOLINTBEGIN(bugprone-sizeof-expression): the items may well be pointers
 #define PUSH(unit, list, item)                                                                               \
     ((list).at = unit_make_room(unit, (list).at, (list).count, &(list).capacity, sizeof *(list).at),         \

@@ -88,7 +88,7 @@ static Value position(Builder *b, Op op, const Intrinsic *intrinsic) {
 static Value build_thread_position(Builder *b, const Intrinsic *intrinsic) {
     if (intrinsic->form == FORM_POSITION) return position(b, intrinsic->op, intrinsic);
     if (intrinsic->form == FORM_LANE_IDX)
-        return build_binary(b, OP_AND, position(b, OP_THREAD_IDX, intrinsic), integer(I64, WARP_LANES - 1));
+        return build_binary(b, OP_AND, position(b, OP_THREAD_IDX, intrinsic), integer(I64, WARP_SIZE - 1));
     Value blocks = position(b, intrinsic->form == FORM_GLOBAL_IDX ? OP_BLOCK_IDX : OP_GRID_SIZE, intrinsic);
     Value threads = build_binary(b, OP_MUL, blocks, position(b, OP_BLOCK_SIZE, intrinsic));
     return intrinsic->form == FORM_GRID_THREADS

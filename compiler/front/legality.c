@@ -47,7 +47,7 @@ static void check_declared_size(Unit *unit, const Stmt *stmt) {
 
 static void check_room(const SizeCheck *check, const Stmt *stmt) {
     const Storage *room = stmt->room;
-    uint32_t warps = (check->block_size + WARP_LANES - 1) / WARP_LANES;
+    uint32_t warps = (check->block_size + WARP_SIZE - 1) / WARP_SIZE;
     if (room->kind != STORAGE_SHARED) {
         unit_error(check->unit, stmt->span, "the room for '%s' must be a 'shared' array", stmt->text);
     } else if (is_constant(room->dimensions[0]) && integer_of(room->dimensions[0]) < warps) {

@@ -203,8 +203,8 @@ void check_parallel_loops(Program *program, Kernel *kernel, bool may_be_thread_l
     Walk w = {.unit = program->unit,
               .is_thread_level = kernel->is_thread_level,
               .may_be_thread_level = may_be_thread_level,
-              .registers = NEW_ARRAY(program->unit, RegisterFacts, program->register_count),
-              .storages = NEW_ARRAY(program->unit, StorageFacts, program->storage_count)};
+              .registers = NEW_ARRAY(program->unit, RegisterFacts, program->numbering.register_count),
+              .storages = NEW_ARRAY(program->unit, StorageFacts, program->numbering.storage_count)};
     walk(kernel->body, count_assignments, &w);
     walk_block(&w, kernel->body);
 }

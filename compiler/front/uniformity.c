@@ -276,9 +276,9 @@ void check_uniformity(Program *program, Kernel *kernel) {
     Flow f = {.program = program,
               .kernel = kernel,
               .slot_count = 1,
-              .register_slots = NEW_ARRAY(unit, uint32_t, program->register_count),
-              .storage_slots = NEW_ARRAY(unit, uint32_t, program->storage_count),
-              .targets = NEW_ARRAY(unit, Target *, program->statement_count)};
+              .register_slots = NEW_ARRAY(unit, uint32_t, program->numbering.register_count),
+              .storage_slots = NEW_ARRAY(unit, uint32_t, program->numbering.storage_count),
+              .targets = NEW_ARRAY(unit, Target *, program->numbering.statement_count)};
     if (kernel->is_thread_level) walk(kernel->body, add_slots, &f);
     f.word_count = f.slot_count / SLOTS_PER_WORD + 1;
     f.state = new_state(&f);

@@ -19,14 +19,14 @@ Builder new_builder(Program *program, Block *block) {
 
 Stmt *build_stmt(Builder *b, Op op) {
     Program *program = b->program;
-    if (program->statement_count >= MAX_STATEMENTS)
+    if (program->numbering.statement_count >= MAX_STATEMENTS)
         unit_fail(program->unit, b->span,
                   "the kernel is too large: with its functions inlined it passes the limit of %d operations",
                   MAX_STATEMENTS);
     spend(program, OPERATION_STEPS, b->span);
     Stmt *stmt = NEW(program->unit, Stmt);
     stmt->op = op;
-    stmt->id = program->statement_count++;
+    stmt->id = program->numbering.statement_count++;
     stmt->span = b->span;
     stmt->is_fast = b->is_fast;
     block_append(b->block, stmt);

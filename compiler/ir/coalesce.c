@@ -1,7 +1,6 @@
 /* Lets an instruction write the variable that its result is only moved to. This matters most for a guarded
  * load: the assembler takes a temporary that is set under a predicate to be alive all round the enclosing
  * loop. */
-#include "compiler/ir/notation.h"
 #include "compiler/ir/passes.h"
 
 static void count_uses(Stmt *stmt, void *context) {
@@ -48,7 +47,7 @@ static void coalesce_block(Block *block, const uint8_t *uses, const Stmt *before
 }
 
 void coalesce_moves(Program *program, Block *block) {
-    uint8_t *uses = NEW_ARRAY(program->unit, uint8_t, program->register_count);
+    uint8_t *uses = NEW_ARRAY(program->unit, uint8_t, program->numbering.register_count);
     walk(*block, count_uses, uses);
     coalesce_block(block, uses, NULL);
 }

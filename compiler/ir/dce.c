@@ -1,4 +1,3 @@
-#include "compiler/ir/notation.h"
 #include "compiler/ir/passes.h"
 
 #include <string.h>
@@ -96,10 +95,10 @@ void eliminate_dead_code(Program *program, Block *block) {
     Arena mark = unit_mark(unit);
     Needs needs = {.unit = unit,
                    .keeps_reads = program->is_checked,
-                   .of_register = NEW_ARRAY(unit, bool, program->register_count),
-                   .of_stmt = NEW_ARRAY(unit, bool, program->statement_count),
-                   .parents = NEW_ARRAY(unit, const Stmt *, program->statement_count),
-                   .setters = NEW_ARRAY(unit, const Setter *, program->register_count)};
+                   .of_register = NEW_ARRAY(unit, bool, program->numbering.register_count),
+                   .of_stmt = NEW_ARRAY(unit, bool, program->numbering.statement_count),
+                   .parents = NEW_ARRAY(unit, const Stmt *, program->numbering.statement_count),
+                   .setters = NEW_ARRAY(unit, const Setter *, program->numbering.register_count)};
     find_needs(&needs, *block, NULL);
     sweep(&needs, block);
     unit_rewind(unit, mark);

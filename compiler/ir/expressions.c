@@ -1,7 +1,5 @@
 #include "compiler/ir/expressions.h"
 
-#include "compiler/ir/notation.h"
-
 static bool computes_the_same(const Stmt *known, const Stmt *wanted, Scalar type) {
     if (known->op != wanted->op || known->results.at[0].type != type) return false;
     if (known->memory_type != wanted->memory_type || known->is_fast != wanted->is_fast) return false;

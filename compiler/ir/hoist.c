@@ -1,5 +1,4 @@
 #include "compiler/ir/loops.h"
-#include "compiler/ir/notation.h"
 #include "compiler/ir/passes.h"
 
 static bool can_hoist(const Stmt *stmt, const Stmt *loop) {

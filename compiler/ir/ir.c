@@ -16,12 +16,8 @@ void spend(Program *program, uint64_t steps, Span span) {
 }
 
 Numbering swap_numbering(Program *program, Numbering next) {
-    Numbering left = {program->register_count, program->storage_count, program->statement_count,
-                      program->plan};
-    program->register_count = next.register_count;
-    program->storage_count = next.storage_count;
-    program->statement_count = next.statement_count;
-    program->plan = next.plan;
+    Numbering left = program->numbering;
+    program->numbering = next;
     return left;
 }
 
@@ -59,7 +55,7 @@ Values values_slice(Values values, uint32_t first, uint32_t count) {
 
 Value new_register(Program *program, Scalar type, RegisterKind kind, const char *name) {
     Register *reg = NEW(program->unit, Register);
-    reg->id = program->register_count++;
+    reg->id = program->numbering.register_count++;
     reg->type = type;
     reg->kind = kind;
     reg->name = name;
@@ -68,14 +64,15 @@ Value new_register(Program *program, Scalar type, RegisterKind kind, const char 
 
 Storage *new_storage(Program *program, StorageKind kind, const char *name, const Type *element) {
     Storage *storage = NEW(program->unit, Storage);
-    *storage = (Storage){.id = program->storage_count++, .kind = kind, .name = name, .element = element};
+    *storage =
+        (Storage){.id = program->numbering.storage_count++, .kind = kind, .name = name, .element = element};
     return storage;
 }
 
 Storage *copy_of_storage(Program *program, const Storage *original) {
     Storage *copy = NEW(program->unit, Storage);
     *copy = *original;
-    copy->id = program->storage_count++;
+    copy->id = program->numbering.storage_count++;
     copy->binding = NULL;
     copy->accumulator = NULL;
     return copy;

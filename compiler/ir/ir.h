@@ -189,7 +189,7 @@ typedef struct Parameter {
  * plan of its own, so that none costs more for the others in its file. */
 typedef struct Numbering {
     uint32_t register_count, storage_count, statement_count;
-    struct PlanTable *plan;
+    struct PlanTable *plan; /* makes equal planned expressions one register; NULL in a function */
 } Numbering;
 
 typedef struct Kernel {
@@ -215,10 +215,7 @@ typedef struct Program {
     uint64_t steps;  /* see `spend` */
     uint32_t copier_count;
     struct Binding *bindings; /* see copier.h */
-
-    /* The Numbering of the kernel or function that is being built. */
-    uint32_t register_count, storage_count, statement_count;
-    struct PlanTable *plan; /* makes equal planned expressions one register; NULL in a function */
+    Numbering numbering;      /* of the kernel or function that is being built */
 } Program;
 
 /* A file may cost so much work and no more, which bounds the time until any refusal. A step is about one

@@ -4,9 +4,6 @@
 
 #include "compiler/ir/builder.h"
 
-/* Visits the items of a LIST by pointer. */
-#define EACH(Type, item, list) for (Type *item = (list).at; item && item < (list).at + (list).count; item++)
-
 /* The right operand is a Value, or a C integer that takes the left one's type. */
 #define BINARY(op, x, y) _Generic((y), Value : build_binary, default : build_with_number)(b, op, x, y)
 #define ADD(x, y) BINARY(OP_ADD, x, y)

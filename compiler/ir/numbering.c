@@ -1,5 +1,4 @@
 #include "compiler/ir/expressions.h"
-#include "compiler/ir/notation.h"
 #include "compiler/ir/passes.h"
 
 static void forget_variables(Stmt *stmt, void *equal) {
@@ -36,7 +35,7 @@ static void number_stmt(Unit *unit, Stmt *stmt, Value *equal, Expressions *table
 
 void reuse_values(Program *program, Block block) {
     Arena mark = unit_mark(program->unit);
-    Value *equal = NEW_ARRAY(program->unit, Value, program->register_count);
+    Value *equal = NEW_ARRAY(program->unit, Value, program->numbering.register_count);
     Expressions table = {0};
     EACH_STMT (stmt, block) {
         if (op_info[stmt->op].class == CLASS_PURE && stmt->operands.count)

@@ -19,12 +19,13 @@ Value plan_operation(Program *program, Op op, Scalar type, const Value *operands
         return plan_operation(program, OP_SUB, type, (Value[]){integer(I64, 0), operands[0]}, 2);
     if (op == OP_NOT && type == BOOL)
         return plan_operation(program, OP_XOR, type, (Value[]){operands[0], boolean(true)}, 2);
-    if (!program->plan || !op_info[op].plan_name || (type != I64 && type != BOOL)) return (Value){0};
+    if (!program->numbering.plan || !op_info[op].plan_name || (type != I64 && type != BOOL))
+        return (Value){0};
     for (uint32_t i = 0; i < count; i++)
         if (!is_planned(operands[i]) || (operands[i].type != I64 && operands[i].type != BOOL))
             return (Value){0};
 
-    Expressions *table = &program->plan->operations;
+    Expressions *table = &program->numbering.plan->operations;
     Stmt *stmt =
         find_expression(table, &(Stmt){.op = op, .operands = {(Value *)operands, count, count}}, type);
     if (!stmt) {
@@ -39,7 +40,7 @@ Value plan_operation(Program *program, Op op, Scalar type, const Value *operands
 }
 
 Value plan_input(Program *program, const char *name, Scalar type) {
-    Values *inputs = &program->plan->inputs;
+    Values *inputs = &program->numbering.plan->inputs;
     for (uint32_t i = 0; i < inputs->count; i++)
         if (strcmp(inputs->at[i].reg->name, name) == 0) return inputs->at[i];
     Value input = new_register(program, type, REGISTER_PLANNED, name);
@@ -48,7 +49,7 @@ Value plan_input(Program *program, const char *name, Scalar type) {
 }
 
 Value dynamic_length(Builder *b, const Type *element) {
-    if (!b->program->plan) return new_register(b->program, I64, REGISTER_TEMPORARY, NULL);
+    if (!b->program->numbering.plan) return new_register(b->program, I64, REGISTER_TEMPORARY, NULL);
     Value bytes = plan_input(b->program, "@shared_mem_bytes", I64);
     Value fitting = build_binary(b, OP_DIV, bytes, integer(I64, element->size ? element->size : 1));
     Value is_default = build_binary(b, OP_EQ, bytes, integer(I64, 0));

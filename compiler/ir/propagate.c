@@ -1,7 +1,6 @@
 /* Carries constants forward through variables, which the builder cannot see through, and folds what that
  * allows. */
 #include "compiler/ir/fold.h"
-#include "compiler/ir/notation.h"
 #include "compiler/ir/passes.h"
 
 typedef struct Stretch {
@@ -82,8 +81,8 @@ void propagate_constants(Program *program, Block *block) {
     Unit *unit = program->unit;
     Arena mark = unit_mark(unit);
     Knowledge known = {.unit = unit,
-                       .of_register = NEW_ARRAY(unit, Value, program->register_count),
-                       .assigned_in = NEW_ARRAY(unit, Stretch, program->statement_count)};
+                       .of_register = NEW_ARRAY(unit, Value, program->numbering.register_count),
+                       .assigned_in = NEW_ARRAY(unit, Stretch, program->numbering.statement_count)};
     list_assignments(*block, &known);
     propagate_block(block, &known);
     unit_rewind(unit, mark);

@@ -7,6 +7,8 @@
 /* Registers hold BOOL to F64. The rest exist in memory only. */
 typedef enum Scalar { VOID, BOOL, I32, U32, I64, U64, F32, F64, I8, U8, I16, U16, F16, BF16 } Scalar;
 
+enum { F32_MANTISSA_BITS = 23, F32_BIAS = 127, F32_EXPONENT_MASK = 0xff };
+
 typedef struct Type Type;
 
 typedef struct Field {

@@ -85,6 +85,7 @@ static void verify_block(const Verifier *v, Block block, const Enclosing *enclos
 }
 
 void verify_kernel(const Program *program, const Kernel *kernel, const char *pass) {
-    verify_block(&(Verifier){program->unit, pass, NEW_ARRAY(program->unit, bool, program->register_count)},
-                 kernel->body, NULL);
+    verify_block(
+        &(Verifier){program->unit, pass, NEW_ARRAY(program->unit, bool, program->numbering.register_count)},
+        kernel->body, NULL);
 }

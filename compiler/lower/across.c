@@ -14,6 +14,10 @@ static Value chunk_shift(Builder *b, Value length) {
     return SUB(MAX(ceil_log2(b, length), MIN_CHUNK_LOG2 + MAX_CHUNKS_LOG2), MAX_CHUNKS_LOG2);
 }
 
+static Value chunks_in(Builder *b, Work work) {
+    return count_chunks(b, work.length, chunk_shift(b, work.length));
+}
+
 static States fold_chunk(Lowering *l, Inner *inner, Work work, Value chunk) {
     return fold_range(l, inner, chunk_of(l->b, work, chunk, chunk_shift(l->b, work.length)),
                       (Team){TEAM_ACROSS, u32(0), u32(1), 0});
@@ -41,7 +45,7 @@ void help_across(Lowering *l, Place job, Value task, void *context) {
     Value piece = ADD(read_memory(b, offset_place(job, NOTE_FIRST_PIECE), U32), task),
           first = MUL(piece, PIECE_CHUNKS);
     Work work = load_work(l, inner, job, lane);
-    Value end = MIN(ADD(first, PIECE_CHUNKS), count_chunks(b, work.length, chunk_shift(b, work.length)));
+    Value end = MIN(ADD(first, PIECE_CHUNKS), chunks_in(b, work));
     /* A lane's records lie together, and an odd pitch puts the lanes' in different banks. */
     Value round_chunks = MIN(SHR(u32(slots), shift), PIECE_CHUNKS);
     Place all = scratch_place(l, (slots + smaller(slots / 2, WARP_SIZE)) * size);
@@ -78,7 +82,7 @@ static Value try_to_post(Lowering *l, const Inner *inner, Work work, Value next,
             write_memory(b, offset_place(place, NOTE_SPAN), build_power_of_two(b, lanes, WARP_SIZE));
         }
         run_job(l, inner->board, job, inner->job_kind, SUB(most_pieces, next));
-        Value pieces = CEIL_DIV(count_chunks(b, work.length, chunk_shift(b, work.length)), PIECE_CHUNKS);
+        Value pieces = CEIL_DIV(chunks_in(b, work), PIECE_CHUNKS);
         if (total.count)
             merge_records(l, total, partials_place(b, inner, place, work, lane_idx(b)),
                           piece_stride(l, inner), next, pieces, WARP_SIZE);
@@ -88,8 +92,7 @@ static Value try_to_post(Lowering *l, const Inner *inner, Work work, Value next,
 
 void run_across(Lowering *l, Inner *inner, Work work) {
     Builder *b = l->b;
-    Value chunks = count_chunks(b, work.length, chunk_shift(b, work.length)),
-          most_chunks = warp_total(b, team_warp(l), OP_MAX, chunks);
+    Value chunks = chunks_in(b, work), most_chunks = warp_total(b, team_warp(l), OP_MAX, chunks);
     Value most_pieces = CEIL_DIV(most_chunks, PIECE_CHUNKS);
     States total = new_states_like(l, inner->models);
     SCOPE (pieces) {

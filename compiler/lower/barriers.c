@@ -212,7 +212,7 @@ static void place_in_block(Placer *p, Block *block, Flow *flow, Sequel sequel) {
 void place_barriers(Program *program, Kernel *kernel) {
     Placer p = {.program = program,
                 .unit = program->unit,
-                .back_edges = NEW_ARRAY(program->unit, Effects, program->statement_count)};
+                .back_edges = NEW_ARRAY(program->unit, Effects, program->numbering.statement_count)};
     Flow flow;
     do {
         p.has_changed = false;

@@ -69,9 +69,7 @@ static Bins *new_bins(Lowering *l, Storage *array, uint32_t entries) {
 
     COUNT (entry, thread_idx(b), AS(U32, SELECT(bins->fits, bins->used, bins->entries)), l->block_size)
         clear_cell(l, bins->monoid, entry_place(l, bins, entry));
-    Value own_copy =
-        place_address(b, entry_place(l, bins, AND(thread_idx(b), AS(U32, SUB(bins->copies, 1)))));
-    bins->own_copy = hidden_from_assembler(b, l->block_size, own_copy);
+    bins->own_copy = own_copy_address(l, bins->room, bins->copies, cell_size(bins->monoid));
     if (retries_in_shared(bins->monoid)) {
         bins->recent_index = VARIABLE(i64(-1));
         bins->recent = new_state(l, bins->monoid);

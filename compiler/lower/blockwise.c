@@ -37,22 +37,21 @@ static bool can_be_repeated(const Lowering *l, const Stmt *loop) {
     return !any_stmt(loop->body, feeds_others, NULL) && !may_fault_in(l, loop->body);
 }
 
-Blockwise *plan_blockwise(Lowering *l, const Nest *nest, Value count) {
+Blockwise plan_blockwise(Lowering *l, const Nest *nest, Value count) {
     Builder *b = l->b;
+    Blockwise never = {boolean(false), 0};
     if (l->kernel->is_thread_level || l->settings->size_limit || l->block_size % WARP_SIZE ||
         l->block_size == WARP_SIZE || !is_planned(count) || !can_be_repeated(l, nest->loop))
-        return NULL;
+        return never;
     Value is_on = AND(GE(count, MIN_ROWS), LE(count, INT32_MAX));
     uint32_t record = 0;
     EACH (Inner *, inner, nest->inners) {
         Value length = planned_length(b, (*inner)->loop);
-        if (length.type == VOID || (*inner)->is_across || (*inner)->gathers) return NULL;
+        if (length.type == VOID || (*inner)->is_across || (*inner)->gathers) return never;
         is_on =
             AND(is_on, AND(GT(length, larger(MIN_LENGTH, short_length(l, *inner))), LE(length, MAX_LENGTH)));
         record = larger(record, record_size((*inner)->models));
     }
-    if (is_false(is_on) || record > MAX_RECORD_BYTES) return NULL;
-    Blockwise *blockwise = NEW(l->unit, Blockwise);
-    *blockwise = (Blockwise){is_on, reserve_loop_room(l, MAX_CHUNKS * record)};
-    return blockwise;
+    if (is_false(is_on) || record > MAX_RECORD_BYTES) return never;
+    return (Blockwise){is_on, reserve_loop_room(l, MAX_CHUNKS * record)};
 }

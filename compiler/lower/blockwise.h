@@ -6,12 +6,7 @@
 
 #include "compiler/lower/nest.h"
 
-typedef struct Blockwise {
-    Value is_on;   /* planned */
-    uint32_t room; /* in the loop's room: a record for each chunk of a range */
-} Blockwise;
-
-/* NULL if the loop can never run so. */
-Blockwise *plan_blockwise(Lowering *l, const Nest *nest, Value count);
+/* `is_on` is the constant false if the loop can never run so. */
+Blockwise plan_blockwise(Lowering *l, const Nest *nest, Value count);
 
 #endif

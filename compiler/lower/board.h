@@ -1,6 +1,6 @@
 /* Balances a loop with inner loops. Blocks claim its shares; one that finds none left stays to help. A warp
- * with long inner ranges works alone until there are enough helpers, and then posts the
- * rest as a job. Everyone waits only for blocks that are running, so the grid need not be resident. */
+ * with long inner ranges works alone until there are enough helpers, and then posts the rest as a job.
+ * Everyone waits only for blocks that are running, so the grid need not be resident. */
 #ifndef RDSL_BOARD_H
 #define RDSL_BOARD_H
 

@@ -1,4 +1,3 @@
-#include "compiler/ir/notation.h"
 #include "compiler/lower/passes.h"
 
 /* An inner loop this short is not worth a team. */

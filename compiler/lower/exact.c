@@ -142,10 +142,12 @@ void feed_limbs(Lowering *l, Limbs into, State state) {
         spill_state(l, into, state);
         return;
     }
-    Value bits = BITS_AS(I32, AS(F32, state.fields.at[HIGH])), field = AND(SHR(bits, 23), 0xff);
-    WHEN (NE(field, 0xff)) {
+    Value bits = BITS_AS(I32, AS(F32, state.fields.at[HIGH])),
+          field = AND(SHR(bits, F32_MANTISSA_BITS), F32_EXPONENT_MASK);
+    WHEN (NE(field, F32_EXPONENT_MASK)) {
         Value position = AS(U32, SUB(MAX(field, 1), 1)), sign = SHR(bits, 31);
-        Value significand = OR(AND(bits, (1 << 23) - 1), SHL(MIN(field, 1), 23));
+        Value significand =
+            OR(AND(bits, (1 << F32_MANTISSA_BITS) - 1), SHL(MIN(field, 1), F32_MANTISSA_BITS));
         add_to_limb(b, into, SHR(position, 5),
                     SHL(AS(I64, SUB(XOR(significand, sign), sign)), AND(position, 31)));
         begin_else(b);

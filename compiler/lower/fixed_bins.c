@@ -7,7 +7,6 @@
 /* The largest of a thread's first values becomes about 2^39. Every f32 from 2^23 up is whole. Each of at most
  * 1024 threads may add 2^52 in all, counted in upper halves, so no entry overflows. */
 enum { SAMPLES = 8, USUAL_LOG2 = 39, WHOLE_LOG2 = 23, THREAD_BUDGET = 1 << 20 };
-enum { MANTISSA_BITS = 23, BIAS = 127 };
 
 struct FixedBins {
     Storage *array;
@@ -53,9 +52,7 @@ FixedBins *begin_fixed_bins(Lowering *l, Storage *array, uint32_t room, uint32_t
         write_memory(b, entry_place(l, bins, entry), u32(0));
         write_memory(b, upper_place(bins, entry_place(l, bins, entry)), u32(0));
     }
-    Value own_copy =
-        place_address(b, entry_place(l, bins, AND(thread_idx(b), AS(U32, SUB(bins->copies, 1)))));
-    bins->own_copy = hidden_from_assembler(b, l->block_size, own_copy);
+    bins->own_copy = own_copy_address(l, room, bins->copies, 4);
     bins->recent_entry = VARIABLE(bins->own_copy);
     return bins;
 }
@@ -70,11 +67,11 @@ static void add_recent(Builder *b, const FixedBins *bins) {
 static void sample(Lowering *l, const FixedBins *bins, Value value) {
     Builder *b = l->b;
     WHEN (LT(bins->samples, SAMPLES)) {
-        SET(bins->largest, MAX(bins->largest, SHR(SHL(BITS_AS(U32, value), 1), MANTISSA_BITS + 1)));
+        SET(bins->largest, MAX(bins->largest, SHR(SHL(BITS_AS(U32, value), 1), F32_MANTISSA_BITS + 1)));
         SET(bins->samples, ADD(bins->samples, 1));
         WHEN (EQ(bins->samples, SAMPLES)) {
-            Value wanted =
-                SHL(MIN(SUB(u32(2 * BIAS + USUAL_LOG2), bins->largest), 2 * BIAS - 1), MANTISSA_BITS);
+            Value wanted = SHL(MIN(SUB(u32(2 * F32_BIAS + USUAL_LOG2), bins->largest), 2 * F32_BIAS - 1),
+                               F32_MANTISSA_BITS);
             Value chosen =
                 compare_and_swap(b, loop_room_place(l, bins->scale_room), u32(0), wanted, ORDER_RELAXED);
             SET(bins->scale, BITS_AS(F32, SELECT(EQ(chosen, 0), wanted, chosen)));
@@ -118,8 +115,9 @@ void end_fixed_bins(Lowering *l, const FixedBins *bins) {
             SET(total, ADD(total, ADD(SHL(upper, 32), AS(I64, read_memory(b, lower, U32)))));
         }
         WHEN (NE(total, 0)) {
-            Value exponent = SHR(read_memory(b, loop_room_place(l, bins->scale_room), U32), MANTISSA_BITS);
-            Value unit = AS(F64, BITS_AS(F32, SHL(SUB(u32(2 * BIAS), exponent), MANTISSA_BITS)));
+            Value exponent =
+                SHR(read_memory(b, loop_room_place(l, bins->scale_room), U32), F32_MANTISSA_BITS);
+            Value unit = AS(F64, BITS_AS(F32, SHL(SUB(u32(2 * F32_BIAS), exponent), F32_MANTISSA_BITS)));
             Value sum = MUL(AS(F64, total), unit);
             feed_cell(l, cell_place(l, bins->array, group), state_of(l, monoid, (Values){&sum, 1, 1}));
         }

@@ -7,13 +7,19 @@
 #include "compiler/lower/state.h"
 #include "compiler/lower/tiles.h"
 
+/* Whether all of a block shares each range: see blockwise.h. */
+typedef struct Blockwise {
+    Value is_on;   /* planned */
+    uint32_t room; /* in the loop's room: a record for each chunk of a range */
+} Blockwise;
+
 typedef struct Inner {
     const Stmt *loop;
     struct Board *board; /* NULL if its ranges are never long */
     uint32_t job_kind;
-    const struct Blockwise *blockwise; /* NULL if a block never shares its ranges */
-    Storages targets;                  /* the scalars that it feeds */
-    States models;                     /* for each, a state with only the monoid that its partials use */
+    const Blockwise *blockwise; /* its nest's */
+    Storages targets;           /* the scalars that it feeds */
+    States models;              /* for each, a state with only the monoid that its partials use */
     Values captures;
     Streams *streams;
 

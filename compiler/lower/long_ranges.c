@@ -1,7 +1,7 @@
 /* A long inner range whose items are neighbours is cut into chunks for whole warps: lane k joins the k-th run
  * of chunks, then the lanes join. */
-#include "compiler/lower/blockwise.h"
 #include "compiler/lower/board.h"
+#include "compiler/lower/inner.h"
 #include "compiler/lower/memory.h"
 #include "compiler/lower/sweep.h"
 #include "compiler/lower/teams.h"
@@ -24,11 +24,15 @@ static Value chunk_shift(Builder *b, const Inner *inner, Value length) {
     return AS(U32, MAX(usual, SUB(size, MAX_CHUNKS_LOG2)));
 }
 
+static Value chunks_in(Builder *b, const Inner *inner, Value length) {
+    return count_chunks(b, length, chunk_shift(b, inner, length));
+}
+
 static Chunks number_chunks(Lowering *l, const Inner *inner, Value length) {
     Builder *b = l->b;
     Warp warp = team_warp(l);
-    Value ends = warp_prefix_sum(b, warp, count_chunks(b, length, chunk_shift(b, inner, length)));
-    return (Chunks){ends, value_in_lane(b, warp, ends, u32(warp.most - 1))};
+    Value ends = warp_prefix_sum(b, warp, chunks_in(b, inner, length));
+    return (Chunks){ends, value_in_last_lane(b, warp, ends)};
 }
 
 /* One lane's range as the whole warp sees it, with the numbers of its chunks. */
@@ -43,8 +47,7 @@ static Range range_of_chunk(Lowering *l, const Inner *inner, Work work, Chunks c
     Range range = {.owner = lowest_one(b, ballot(b, warp, LT(chunk, chunks.ends)))};
     range.work = work_of_lane(l, work, range.owner);
     range.end = value_in_lane(b, warp, chunks.ends, range.owner);
-    range.first =
-        SUB(range.end, count_chunks(b, range.work.length, chunk_shift(b, inner, range.work.length)));
+    range.first = SUB(range.end, chunks_in(b, inner, range.work.length));
     return range;
 }
 
@@ -103,8 +106,8 @@ static void fold_chunks(Lowering *l, Inner *inner, Work work, Chunks chunks, con
                         const Progress *p) {
     Builder *b = l->b;
     Warp warp = team_warp(l);
-    Value is_blockwise = inner->blockwise ? inner->blockwise->is_on : boolean(false);
-    Place shared = loop_room_place(l, inner->blockwise ? inner->blockwise->room : 0);
+    Value is_blockwise = inner->blockwise->is_on;
+    Place shared = loop_room_place(l, inner->blockwise->room);
     uint32_t size = record_size(inner->models);
     WHEN (is_blockwise) {
         sync_block(b);

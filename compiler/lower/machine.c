@@ -171,6 +171,10 @@ Value value_in_lane(Builder *b, Warp warp, Value value, Value lane) {
     return shuffle(b, warp, "idx", value, lane);
 }
 
+Value value_in_last_lane(Builder *b, Warp warp, Value value) {
+    return value_in_lane(b, warp, value, u32(warp.most - 1));
+}
+
 Value common_warp_idx(Builder *b, Warp warp) {
     return value_in_lane(b, warp, warp_idx(b), u32(0));
 }

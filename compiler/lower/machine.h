@@ -4,8 +4,6 @@
 
 #include "compiler/ir/notation.h"
 
-enum { WARP_SIZE = 32 };
-
 /* Each call reads the register anew, so that no position has to outlive a launch. All are u32. */
 Value thread_idx(Builder *b);
 Value block_idx(Builder *b);
@@ -68,6 +66,7 @@ Value ballot(Builder *b, Warp warp, Value condition);
 /* `mode` is idx, up, down or bfly. The value has any type. */
 Value shuffle(Builder *b, Warp warp, const char *mode, Value value, Value lane);
 Value value_in_lane(Builder *b, Warp warp, Value value, Value lane);
+Value value_in_last_lane(Builder *b, Warp warp, Value value);
 /* The sum over this lane and those before it. */
 Value warp_prefix_sum(Builder *b, Warp warp, Value value);
 /* The first of 2^k lanes whose u32 is above this lane's `wanted`, or else the last. The u32s must not fall.

@@ -88,6 +88,13 @@ Place loop_room_place(Lowering *l, uint32_t offset) {
     return offset_place(region_place(l, l->memory.loop_room, 0), offset);
 }
 
+Value own_copy_address(Lowering *l, uint32_t offset, Value copies, uint32_t size) {
+    Builder *b = l->b;
+    Value copy = AND(thread_idx(b), AS(U32, SUB(copies, 1)));
+    Place place = indexed_place(b, loop_room_place(l, offset), copy, size);
+    return hidden_from_assembler(b, l->block_size, place_address(b, place));
+}
+
 void release_loop_room(Lowering *l) {
     if (l->memory.loop_room_used) sync_block(l->b);
     l->memory.loop_room_used = 0;

@@ -28,6 +28,9 @@ Place mailbox_place(Lowering *l, uint32_t bytes);
 /* Shared memory until the outermost loop ends: an offset for `loop_room_place`. */
 uint32_t reserve_loop_room(Lowering *l, uint32_t bytes);
 Place loop_room_place(Lowering *l, uint32_t offset);
+/* The address of this thread's among the first `copies` entries there, a planned power of two. All of the
+ * block must call it. */
+Value own_copy_address(Lowering *l, uint32_t offset, Value copies, uint32_t size);
 void release_loop_room(Lowering *l);
 /* The most that one optional use should take of shared memory. */
 uint32_t shared_budget(const Lowering *l);

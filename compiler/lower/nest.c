@@ -116,8 +116,8 @@ Nest *plan_nest(Lowering *l, Sweep *sweep, Value may_need_help) {
     walk(nest->loop->body, note_stmt, l);
     l->nest = NULL;
     nest->blockwise = plan_blockwise(l, nest, sweep->count);
-    EACH (Inner *, inner, nest->inners) (*inner)->blockwise = nest->blockwise;
-    Value is_blockwise = nest->blockwise ? nest->blockwise->is_on : boolean(false);
+    EACH (Inner *, inner, nest->inners) (*inner)->blockwise = &nest->blockwise;
+    Value is_blockwise = nest->blockwise.is_on;
     plan_help(l, nest, sweep, AND(may_need_help, NOT(is_blockwise)));
     sweep->owners = SELECT(is_blockwise, i64(1), count_owners(l, nest, sweep));
     sweep->count = SELECT(is_blockwise, MUL(sweep->count, team_warp_count(l)), sweep->count);
@@ -170,10 +170,10 @@ static void visit_iterations(Lowering *l, const Sweep *sweep, Value start) {
     Lookahead ahead =
         begin_lookahead(l, sweep->loop, nest->inners.at[0], ADD(nested->begin, later),
                         AND(AND(is_owner, GT(nested->turns_ahead, 0)), LT(later, sweep->count)));
-    if (nest->blockwise) {
+    if (!is_false(nest->blockwise.is_on)) {
         Value row = AS(I64, DIV(BITS_AS(U64, position), team_warp_count(l)));
-        position = SELECT(nest->blockwise->is_on, row, position);
-        l->may_store = OR(NOT(nest->blockwise->is_on), EQ(warp_idx(b), 0));
+        position = SELECT(nest->blockwise.is_on, row, position);
+        l->may_store = OR(NOT(nest->blockwise.is_on), EQ(warp_idx(b), 0));
     }
     bind_value(&l->copier, sweep->loop->results.at[0], ADD(nested->begin, position));
     lower_masked_body(l, nest, is_owner);
@@ -193,8 +193,7 @@ static void lower_by_owners(Lowering *l, const Stmt *loop, Value is_wanted) {
     nested.nest = plan_nest(l, &sweep, is_wanted);
     Value mean = DIV(largest_array(l), MAX(sweep.count, 1));
     Value turns = SELECT(LE(mean, TINY_MEAN), i64(2), SELECT(LE(mean, SHORT_MEAN), i64(1), i64(0)));
-    nested.turns_ahead =
-        nested.nest->blockwise ? SELECT(nested.nest->blockwise->is_on, i64(0), turns) : turns;
+    nested.turns_ahead = SELECT(nested.nest->blockwise.is_on, i64(0), turns);
     run_sweep(l, &sweep);
 }
 

@@ -14,7 +14,7 @@ typedef struct Label {
 typedef struct Nest {
     const Stmt *loop;
     LIST(Inner *) inners;
-    const struct Blockwise *blockwise;
+    Blockwise blockwise;
     bool has_stores;
     Stmts early_loads; /* made first of all, so that they are in flight while the inner loops run */
 

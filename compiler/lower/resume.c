@@ -209,7 +209,7 @@ static void expand(const Resumer *r, Point *point, uint32_t number) {
 
 void add_resume_points(Lowering *l, Block *body) {
     Builder *b = l->b;
-    uint32_t register_count = l->program->register_count;
+    uint32_t register_count = l->program->numbering.register_count;
     Resumer r = {.l = l, .lifetimes = NEW_ARRAY(l->unit, Lifetime, register_count)};
     find_lifetimes(&r, *body, NULL);
     lay_out(&r, register_count);

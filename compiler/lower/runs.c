@@ -20,7 +20,6 @@ typedef struct Runs {
 typedef struct RunTile {
     Value first_key, first_run;
     Value start; /* of its first run, which may lie in an earlier tile */
-    Value count; /* u32 */
     Place list;  /* for each run, the u16 distance of its end from `first_key` */
 } RunTile;
 
@@ -44,7 +43,7 @@ static Value list_ends(Lowering *l, const RunEnds *ends, Value word, Place list)
         add_operand(b, build_write(b, slot, U16), distance);
     }
     sync_warp(b, warp);
-    return value_in_lane(b, warp, through, u32(warp.most - 1));
+    return value_in_last_lane(b, warp, through);
 }
 
 /* The end of the run before `first_run`. It is usually in the tile before, whose word is given. */
@@ -79,7 +78,7 @@ static void visit_batch(Lowering *l, const Sweep *sweep, const RunTile *tile, Va
     bind_values(&l->copier, sweep->loop->results, (Values){results, 3, 3});
     lower_masked_body(l, runs->nest, AND(LT(rank, end_rank), is_in_slice));
     /* The last lane has the batch's last run, or a copy of it. */
-    WHEN (value_in_lane(b, warp, is_in_slice, u32(warp.most - 1))) end_tile(l, sweep->collector, warp);
+    WHEN (value_in_last_lane(b, warp, is_in_slice)) end_tile(l, sweep->collector, warp);
 }
 
 /* The inner loops reach a tile's items in several steps, each of which would wait for memory. */
@@ -115,9 +114,9 @@ static void visit_tile(Lowering *l, const Sweep *sweep, Value part) {
         WHEN (any_in_warp(b, warp, NE(word_before, 0))) prefetch_items(l, sweep, tile.first_key);
         tile.start = find_start(l, ends, number, word_before, tile.first_run);
         WHEN (l->settings->size_limit ? any_in_warp(b, warp, LT(tile.start, runs->to_key)) : boolean(true)) {
-            tile.count = list_ends(l, ends, word, tile.list);
+            Value count = list_ends(l, ends, word, tile.list);
             Value own_rank = value_in_lane(b, warp, AS(U32, SUB(part, tile.first_run)), u32(0));
-            Value end_rank = SELECT(runs->are_few, ADD(own_rank, 1), tile.count);
+            Value end_rank = SELECT(runs->are_few, ADD(own_rank, 1), count);
             COUNT (rank, SELECT(runs->are_few, own_rank, u32(0)), end_rank, warp.most)
                 visit_batch(l, sweep, &tile, rank, end_rank);
         }

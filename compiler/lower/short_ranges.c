@@ -21,7 +21,7 @@ static void fold_by_teams(Lowering *l, Inner *inner, Work work) {
     Builder *b = l->b;
     Warp warp = team_warp(l);
     Value own_width = team_width(l, inner, work.length), own_end = warp_prefix_sum(b, warp, own_width);
-    Value seats = value_in_lane(b, warp, own_end, u32(warp.most - 1)), first_seat = VARIABLE(u32(0));
+    Value seats = value_in_last_lane(b, warp, own_end), first_seat = VARIABLE(u32(0));
     LOOP (passes) {
         Value seat = ADD(first_seat, lane_idx(b)),
               owner = first_lane_above(b, warp, own_end, MIN(seat, SUB(seats, 1)));
@@ -40,7 +40,7 @@ static void fold_by_teams(Lowering *l, Inner *inner, Work work) {
         States own = shuffle_states(l, warp, "idx", partials, AND(own_lane, warp.most - 1));
         WHEN (AND(AND(NE(own_width, 0), LT(own_lane, warp.most)), LE(own_end, limit)))
             feed_targets(l, inner, own);
-        SET(first_seat, value_in_lane(b, warp, SELECT(fits, end, start), u32(warp.most - 1)));
+        SET(first_seat, value_in_last_lane(b, warp, SELECT(fits, end, start)));
         build_break_if(b, any_in_warp(b, warp, EQ(first_seat, seats)), passes);
     }
 }

@@ -26,7 +26,7 @@ static bool outlives_item(const Stmt *stmt, uint32_t first_register) {
 void lower_item_if(Lowering *l, Value exists, const Stmt *loop, Streams *streams, uint32_t item,
                    Value index) {
     Builder *b = l->b;
-    uint32_t first_register = l->program->register_count;
+    uint32_t first_register = l->program->numbering.register_count;
     Stmt *guard = begin_if(b, exists);
     lower_item(l, loop, streams, item, index);
     end_block(b);

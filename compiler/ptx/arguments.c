@@ -1,4 +1,3 @@
-#include "compiler/ir/notation.h"
 #include "compiler/ptx/ptx.h"
 
 typedef struct Collector {
@@ -34,7 +33,8 @@ static void collect(Stmt *stmt, void *context) {
 
 Arguments find_arguments(const Program *program, const Kernel *kernel) {
     enum { MAX_BYTES = 4096 };
-    Collector c = {program->unit, kernel, NEW_ARRAY(program->unit, bool, program->register_count), {0}};
+    Collector c = {
+        program->unit, kernel, NEW_ARRAY(program->unit, bool, program->numbering.register_count), {0}};
     walk(kernel->body, collect, &c);
     uint64_t bytes = 0;
     EACH (Argument, argument, c.arguments)

@@ -1,6 +1,5 @@
 /* Pure operations. Where PTX means something other than the language, this is where the difference is made
  * up. */
-#include "compiler/ir/notation.h"
 #include "compiler/ptx/printer.h"
 
 /* A statement's result and operands as text. */

@@ -96,7 +96,7 @@ void describe_kernel(const Program *program, const Kernel *kernel, Arguments arg
     const Launch *launch = kernel->launch;
     Unit *unit = program->unit;
     Describer *d =
-        &(Describer){unit, text, launch, NEW_ARRAY(unit, const char *, program->register_count), 0};
+        &(Describer){unit, text, launch, NEW_ARRAY(unit, const char *, program->numbering.register_count), 0};
     LINE(d, "kernel %s " ENTRY_NAME " %u", kernel->name, kernel->name, launch->block_size);
     if (kernel->settings.launch_defaults)
         LINE(d, "defaults %s", quoted(unit, kernel->settings.launch_defaults));

@@ -1,5 +1,4 @@
 /* A kernel's entry: its parameters, registers and control. */
-#include "compiler/ir/notation.h"
 #include "compiler/ptx/printer.h"
 
 #include <inttypes.h>
@@ -169,9 +168,9 @@ void print_entry(const Program *program, const Kernel *kernel, Arguments argumen
     Text *head = &text->head;
     Printer p = {.unit = unit,
                  .arch = program->arch,
-                 .names = NEW_ARRAY(unit, const char *, program->register_count),
+                 .names = NEW_ARRAY(unit, const char *, program->numbering.register_count),
                  .guard = ""};
-    text_reserve(unit, &p.code, (size_t)USUAL_LINE_BYTES * program->statement_count);
+    text_reserve(unit, &p.code, (size_t)USUAL_LINE_BYTES * program->numbering.statement_count);
     text_append(unit, head, "\n.visible .entry " ENTRY_NAME "(", kernel->name);
     for (uint32_t i = 0; i < arguments.count; i++) load_argument(&p, &arguments.at[i], i, head);
     print_block(&p, kernel->body);

@@ -1,5 +1,4 @@
 /* Memory, and what threads do together. Before sm_70 there are no ordering qualifiers, so fences stand in. */
-#include "compiler/ir/notation.h"
 #include "compiler/ptx/printer.h"
 
 #include <string.h>

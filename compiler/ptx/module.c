@@ -1,5 +1,4 @@
 #include "compiler/backend.h"
-#include "compiler/ir/notation.h"
 #include "compiler/ptx/ptx.h"
 
 #include <inttypes.h>
