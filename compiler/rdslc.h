@@ -70,6 +70,10 @@ typedef struct rdslc_result rdslc_result;
 RDSLC_API rdslc_status rdslc_compile(const char *source, size_t length, const rdslc_options *options,
                                      rdslc_result **result);
 
+/* The `arch` to compile for to get the most from a device whose `architecture` is this, 90 for sm_90. That is
+ * the newest that the compiler knows and the device runs, or NULL if there is none. */
+RDSLC_API const char *rdslc_arch_for(int architecture);
+
 /* Frees a result and all the text that it gave. NULL is allowed. */
 RDSLC_API void rdslc_result_free(rdslc_result *result);
 

@@ -18,13 +18,12 @@ static bool open_device(Job *job) {
     free(description);
     if (!done) return false;
     job->device = rdsl_context_device(job->context);
-    name_architecture(job->device->architecture, job->arch);
     return true;
 }
 
 rdslc_options job_compile_options(const Job *job) {
     rdslc_options request = source_compile_options(&job->source, job->options);
-    if (!request.arch) request.arch = job->arch;
+    if (!request.arch) request.arch = rdslc_arch_for(job->device->architecture);
     return request;
 }
 

@@ -21,7 +21,6 @@ typedef struct Job {
     SourceFile source;
     rdsl_context *context;
     const rdsl_device_info *device;
-    char arch[ARCH_NAME_ROOM]; /* to compile for, unless --arch is given */
     char *module_text;
     rdsl_module *module;
     rdsl_kernel *kernel;

@@ -53,19 +53,6 @@ rdslc_options source_compile_options(const SourceFile *source, const Options *op
     };
 }
 
-/* A GPU that came out after this release may have a number between two that the compiler lists. */
-void name_architecture(int architecture, char name[static ARCH_NAME_ROOM]) {
-    static const char probe[] = "kernel probe() {}";
-    rdslc_options request = {.size = sizeof request, .arch = name, .emit = RDSLC_EMIT_IR};
-    rdslc_status status;
-    do {
-        rdslc_result *result;
-        snprintf(name, ARCH_NAME_ROOM, "sm_%d", architecture);
-        status = rdslc_compile(probe, strlen(probe), &request, &result);
-        rdslc_result_free(result);
-    } while (status == RDSLC_INVALID_SOURCE && --architecture > 0);
-}
-
 char *source_compile(const SourceFile *source, const rdslc_options *request, Problem *problem) {
     if (source->is_module) return cli_copy(source->text);
     rdslc_result *result;

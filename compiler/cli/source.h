@@ -6,8 +6,6 @@
 #include "compiler/rdslc.h"
 #include "runtime/rdsl.h"
 
-enum { ARCH_NAME_ROOM = 16 };
-
 typedef struct SourceFile {
     const char *name; /* in messages */
     char *text;       /* with a NUL after its `length` bytes */
@@ -20,9 +18,6 @@ void source_file_free(SourceFile *source);
 
 /* What the command line asks of the compiler. */
 rdslc_options source_compile_options(const SourceFile *source, const Options *options);
-
-/* Names the newest architecture that the compiler knows and a device of this one runs. */
-void name_architecture(int architecture, char name[static ARCH_NAME_ROOM]);
 
 /* Gives what was emitted, which the caller frees, or NULL. A module is given as it is. The diagnostics are
  * printed, unless `problem` is NULL. */

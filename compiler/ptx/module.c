@@ -8,25 +8,40 @@
 enum { MODULE_FORMAT = 1, CHECKSUM_DIGITS = 16 };
 
 /* Each target with the oldest PTX version that has it and all that we emit for it. */
-static const struct {
-    uint32_t arch;
-    const char *version;
-} targets[] = {
-    {60, "6.0"},  {61, "6.0"},  {62, "6.0"},  {70, "6.3"},  {72, "6.3"},  {75, "6.3"},
-    {80, "7.0"},  {86, "7.1"},  {87, "7.4"},  {88, "9.0"},  {89, "7.8"},  {90, "7.8"},
-    {100, "8.6"}, {101, "8.6"}, {103, "8.8"}, {110, "9.0"}, {120, "8.7"}, {121, "8.8"},
+typedef struct Target {
+    int arch;
+    const char *name, *version;
+} Target;
+
+static const Target targets[] = {
+    {60, "sm_60", "6.0"},   {61, "sm_61", "6.0"},   {62, "sm_62", "6.0"},   {70, "sm_70", "6.3"},
+    {72, "sm_72", "6.3"},   {75, "sm_75", "6.3"},   {80, "sm_80", "7.0"},   {86, "sm_86", "7.1"},
+    {87, "sm_87", "7.4"},   {88, "sm_88", "9.0"},   {89, "sm_89", "7.8"},   {90, "sm_90", "7.8"},
+    {100, "sm_100", "8.6"}, {101, "sm_101", "8.6"}, {103, "sm_103", "8.8"}, {110, "sm_110", "9.0"},
+    {120, "sm_120", "8.7"}, {121, "sm_121", "8.8"},
 };
 
-/* A suffix only adds instructions that we do not use. Code for the newest known target runs on any later GPU.
- */
+/* The newest that a GPU of this architecture runs, or NULL. */
+static const Target *target_for(int arch) {
+    for (size_t i = COUNT_OF(targets); i-- > 0;)
+        if (targets[i].arch <= arch) return &targets[i];
+    return NULL;
+}
+
+const char *rdslc_arch_for(int architecture) {
+    const Target *target = target_for(architecture);
+    return target ? target->name : NULL;
+}
+
+/* A suffix only adds instructions that we do not use. A gap in the list is more likely a slip than a GPU. */
 uint32_t parse_arch(const char *name) {
     if (strncmp(name, "sm_", 3) != 0 || name[3] < '1' || name[3] > '9') return 0;
     char *suffix;
     unsigned long number = strtoul(name + 3, &suffix, 10);
     if (*suffix && (suffix[1] || (*suffix != 'a' && *suffix != 'f') || number < 90)) return 0;
-    for (size_t i = 0; i < COUNT_OF(targets); i++)
-        if (targets[i].arch == number) return targets[i].arch;
-    return number > targets[COUNT_OF(targets) - 1].arch && number < 1000 ? 120 : 0;
+    const Target *target = number < 1000 ? target_for((int)number) : NULL;
+    bool is_known = target && (target->arch == (int)number || target == &targets[COUNT_OF(targets) - 1]);
+    return is_known ? (uint32_t)target->arch : 0;
 }
 
 const char *quoted(Unit *unit, const char *text) {
@@ -49,11 +64,10 @@ static const char *file_name(Unit *unit) {
 
 static Text ptx_header(const Program *program) {
     Unit *unit = program->unit;
-    size_t target = 0;
-    while (targets[target].arch != program->arch) target++;
+    const Target *target = target_for((int)program->arch);
     Text header = {0};
-    text_append(unit, &header, "\n.version %s\n.target sm_%u\n.address_size 64\n", targets[target].version,
-                program->arch);
+    text_append(unit, &header, "\n.version %s\n.target %s\n.address_size 64\n", target->version,
+                target->name);
     text_append(unit, &header, ".file 1 \"%s\"\n\n.extern .shared .align 16 .b8 rdsl_shared[];\n",
                 file_name(unit));
     return header;

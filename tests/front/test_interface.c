@@ -1,4 +1,5 @@
 /* librdslc's public calls. */
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -103,6 +104,7 @@ END_TEST
 
 START_TEST(wrong_options_are_refused_by_name) {
     assert_refused((rdslc_options){.arch = "sm_35"}, "sm_35");
+    assert_refused((rdslc_options){.arch = "sm_95"}, "sm_95");
     assert_refused((rdslc_options){.defines = LIST_OF("K"), .define_count = 1}, "NAME=VALUE");
     assert_refused((rdslc_options){.defines = LIST_OF("scaled=1"), .define_count = 1}, "'scaled'");
     assert_refused((rdslc_options){.defines = LIST_OF("K=true"), .define_count = 1}, "bool");
@@ -196,6 +198,23 @@ START_TEST(each_allocation_may_fail) {
 }
 END_TEST
 
+static const struct {
+    int device;
+    const char *arch;
+} devices[] = {{52, NULL},    {60, "sm_60"}, {79, "sm_75"},   {86, "sm_86"},
+               {90, "sm_90"}, {95, "sm_90"}, {130, "sm_121"}, {INT_MAX, "sm_121"}};
+
+START_TEST(a_device_gets_the_newest_architecture_that_it_runs) {
+    const char *arch = rdslc_arch_for(devices[_i].device);
+    ck_assert_pstr_eq(arch, devices[_i].arch);
+    if (!arch) return;
+    rdslc_result *result = compile(sample, (rdslc_options){.arch = arch}, RDSLC_OK);
+    const char *target = strstr(rdslc_result_output(result), "\n.target ");
+    ck_assert_mem_eq(target + strlen("\n.target "), arch, strlen(arch));
+    rdslc_result_free(result);
+}
+END_TEST
+
 int main(void) {
     Suite *suite = suite_create("compiler interface");
     TCase *tests = add_case(suite, "calls");
@@ -207,6 +226,8 @@ int main(void) {
     tcase_add_test(tests, utf16_and_empty_sources_are_named);
     tcase_add_test(tests, the_tree_shows_the_grouping);
     tcase_add_test(tests, wrong_options_are_refused_by_name);
+    tcase_add_loop_test(tests, a_device_gets_the_newest_architecture_that_it_runs, 0,
+                        sizeof devices / sizeof *devices);
     tcase_add_test(tests, settings_win_over_the_source);
     tcase_add_test(tests, keys_can_be_listed);
     tcase_add_test(tests, bad_arguments_give_a_status);

@@ -19,11 +19,9 @@ static const char *after(const char *prefix, const char *word) {
     return strncmp(word, prefix, strlen(prefix)) == 0 ? word + strlen(prefix) : NULL;
 }
 
-/* On a GPU, the newest architecture that it runs and that gets code of its own. */
 static const char *arch_for(const rdsl_context *context) {
     const rdsl_device_info *info = rdsl_context_device(context);
-    if (info->kind != RDSL_DEVICE_CUDA) return NULL;
-    return info->architecture >= 90 ? "sm_90" : info->architecture >= 80 ? "sm_80" : "sm_60";
+    return info->kind == RDSL_DEVICE_CUDA ? rdslc_arch_for(info->architecture) : NULL;
 }
 
 /* Also opens the device, if `context` is not NULL. */

@@ -30,7 +30,7 @@ class Source:
         options = _native.Options(
             size=sizeof(_native.Options),
             path=self.path,
-            arch=None if architecture is None else b"sm_%d" % architecture,
+            arch=None if architecture is None else compiler.rdslc_arch_for(architecture),
             defines=(c_char_p * len(self.defines))(*self.defines),
             define_count=len(self.defines),
             settings=(c_char_p * len(self.settings))(*self.settings),

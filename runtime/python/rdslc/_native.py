@@ -183,6 +183,7 @@ compiler = _open(
     "librdslc.so",
     {
         "rdslc_compile": (c_int, c_char_p, c_size_t, _ADDRESS, _ADDRESS),
+        "rdslc_arch_for": (c_char_p, c_int),
         "rdslc_result_free": (None, _ADDRESS),
         "rdslc_result_output": (c_char_p, _ADDRESS),
         "rdslc_result_report": (c_char_p, _ADDRESS, c_int),

@@ -7,7 +7,6 @@ from typing import Any
 from . import _native
 from ._compiler import Source
 from ._device import Context, free_with, open_context
-from ._errors import CompileError
 from ._handle import Handle
 from ._libraries import HOST
 from ._native import runtime
@@ -56,7 +55,4 @@ class Program:
     def _text_for(self, context: Context) -> bytes:
         if self._source is None or (context.place == HOST and not context.checks):
             return self.text
-        try:
-            return self._source.compile(context.architecture, context.checks)
-        except CompileError:  # a GPU that the compiler does not list runs the default architecture's code
-            return self.text
+        return self._source.compile(context.architecture, context.checks)

@@ -46,13 +46,12 @@ std::string compile(const std::string &path, int architecture, const Words &defi
     std::ifstream file(path);
     if (!file) throw Failure("cannot read " + path);
     std::string source(std::istreambuf_iterator<char>(file), {});
-    std::string arch = "sm_" + std::to_string(architecture);
     auto define_list = pointers(defines), setting_list = pointers(settings);
 
     rdslc_options options{};
     options.size = sizeof options;
     options.path = path.c_str();
-    options.arch = arch.c_str();
+    options.arch = rdslc_arch_for(architecture);
     options.defines = define_list.data();
     options.define_count = define_list.size();
     options.settings = setting_list.data();

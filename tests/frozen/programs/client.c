@@ -287,7 +287,7 @@ static void compile_source(void) {
         .allocate = allocate_counted, .release = release_counted, .context = &blocks};
     rdslc_options options = {.size = sizeof options,
                              .path = "inline.rdsl",
-                             .arch = "sm_80",
+                             .arch = rdslc_arch_for(80),
                              .defines = &define,
                              .define_count = 1,
                              .settings = &setting,
