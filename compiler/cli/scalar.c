@@ -87,7 +87,7 @@ static bool store_integer(rdsl_type type, Scalar value, void *to) {
         [RDSL_BOOL] = {0, 1, 1},         [RDSL_I8] = {1U << 7, INT8_MAX, 1},
         [RDSL_U8] = {0, UINT8_MAX, 1},   [RDSL_I16] = {1U << 15, INT16_MAX, 2},
         [RDSL_U16] = {0, UINT16_MAX, 2}, [RDSL_I32] = {1U << 31, INT32_MAX, 4},
-        [RDSL_U32] = {0, UINT32_MAX, 4}, [RDSL_I64] = {1ULL << 63, INT64_MAX, 8},
+        [RDSL_U32] = {0, UINT32_MAX, 4}, [RDSL_I64] = {UINT64_C(1) << 63, INT64_MAX, 8},
         [RDSL_U64] = {0, UINT64_MAX, 8},
     };
     if (value.magnitude > (value.is_negative ? ranges[type].below_zero : ranges[type].above_zero))

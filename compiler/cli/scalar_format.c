@@ -97,10 +97,10 @@ static char *put_float(char *to, double value, bool is_double) {
     if (isinf(value)) return stpcpy(to, "inf");
     if (value == 0) return stpcpy(to, "0.0");
     int precision = is_double ? 53 : 24, least_power = is_double ? -1074 : -149, power, exponent;
-    uint64_t significand = (uint64_t)(frexp(fabs(value), &power) * (double)(1ULL << precision));
+    uint64_t significand = (uint64_t)(frexp(fabs(value), &power) * (double)(UINT64_C(1) << precision));
     power -= precision;
     if (power < least_power) significand >>= least_power - power, power = least_power;
-    bool is_lopsided = significand == 1ULL << (precision - 1) && power > least_power;
+    bool is_lopsided = significand == UINT64_C(1) << (precision - 1) && power > least_power;
     uint64_t digits = shortest_digits(significand, power, is_lopsided, &exponent);
     return put_decimal(to, digits, exponent);
 }

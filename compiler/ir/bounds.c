@@ -97,7 +97,7 @@ static Value is_index_below(Builder *b, Value index, Value length) {
     Value narrow = before_widening(index);
     if (narrow.type != I32 || !is_planned(length) || is_planned(index))
         return build_is_below(b, index, length);
-    return LT(BITS_AS(U32, narrow), AS(U32, MIN(length, 1LL << 31)));
+    return LT(BITS_AS(U32, narrow), AS(U32, MIN(length, INT64_C(1) << 31)));
 }
 
 static void append_checked(const Bounds *bounds, Builder *b, Stmt *stmt) {

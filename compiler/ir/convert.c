@@ -25,7 +25,7 @@ static Value round_to_odd_f32(Builder *b, Value number) {
 }
 
 static Value saturate(Builder *b, Scalar type, Value number) {
-    int64_t limit = 1LL << (8 * scalar_size(type) - is_signed(type));
+    int64_t limit = INT64_C(1) << (8 * scalar_size(type) - is_signed(type));
     Value capped = build_binary(b, OP_MIN, build_convert(b, I32, number), integer(I32, limit - 1));
     return build_binary(b, OP_MAX, capped, integer(I32, is_signed(type) ? -limit : 0));
 }

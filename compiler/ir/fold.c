@@ -24,7 +24,7 @@ static Value fold_division(Op op, Value a, Value b) {
 }
 
 static Value fold_saturated_product(int64_t x, int64_t y) {
-    const int64_t limit = 1LL << 56;
+    const int64_t limit = INT64_C(1) << 56;
     return integer(I64, x <= 0 || y <= 0 ? 0 : x > limit / y ? limit : x * y);
 }
 
@@ -62,7 +62,7 @@ static Value fold_integers(Op op, Value a, Value b) {
 static Value fold_floats(Op op, const Value *operands, uint32_t count) {
     Scalar type = operands[0].type;
     double x = real_of(operands[0]), y = count > 1 ? real_of(operands[1]) : 0;
-    uint64_t sign = 1ULL << (8 * scalar_size(type) - 1);
+    uint64_t sign = UINT64_C(1) << (8 * scalar_size(type) - 1);
     switch (op) {
     case OP_ADD: return real(type, x + y);
     case OP_SUB: return real(type, x - y);

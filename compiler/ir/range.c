@@ -3,7 +3,7 @@
 enum { MAX_STEPS = 10 };
 
 /* Small enough that a few of them, added to a length, cannot wrap. */
-#define MAX_OFFSET (1LL << 40)
+#define MAX_OFFSET (INT64_C(1) << 40)
 
 /* base + offset, where `base` is a planned register or NULL. */
 typedef struct Bound {
@@ -40,7 +40,7 @@ static Range shifted(Range range, int64_t amount) {
 
 static Range range_in_memory(Scalar type) {
     if (!is_integer(type) || scalar_size(type) > 2) return (Range){0};
-    int64_t limit = 1LL << (8 * scalar_size(type) - is_signed(type));
+    int64_t limit = INT64_C(1) << (8 * scalar_size(type) - is_signed(type));
     return between(is_signed(type) ? -limit : 0, limit - 1);
 }
 

@@ -77,7 +77,7 @@ static Value claim_share(Lowering *l, const Board *board, bool has_finished_one,
         Place mailbox = mailbox_place(l, 4);
         sync_block(b);
         WHEN (is_first_thread(l)) {
-            Value amount = i64(has_finished_one ? (1LL << 32) + 1 : 1);
+            Value amount = i64(has_finished_one ? (INT64_C(1) << 32) + 1 : 1);
             write_memory(b, mailbox,
                          AS(U32, atomic(b, "add", word_place(l, board, CLAIMS), amount, ORDER_RELAXED)));
         }
@@ -195,7 +195,8 @@ static Value claim_task(Lowering *l, const Board *board, Value offer, Value may_
     LOOP (search) {
         WHEN (may_be_open) {
             WHEN (EQ(lane_idx(b), 0))
-                SET(claim, atomic(b, "add", offer_place(l, board, offer), i64(-(1LL << 32)), ORDER_ACQUIRE));
+                SET(claim,
+                    atomic(b, "add", offer_place(l, board, offer), i64(-(INT64_C(1) << 32)), ORDER_ACQUIRE));
             SET(claim, value_in_lane(b, warp, claim, u32(0)));
             build_break_if(b, GT(upper_half(b, claim), 0), search);
         }

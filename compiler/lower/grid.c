@@ -12,8 +12,8 @@ typedef struct Arrival {
 
 static Arrival arrive(Lowering *l, Place word) {
     Builder *b = l->b;
-    Value amount =
-        SELECT(EQ(block_idx(b), 0), SHL(SUB(i64((1LL << 31) + 1), grid_size(l)), 32), i64(1LL << 32));
+    Value amount = SELECT(EQ(block_idx(b), 0), SHL(SUB(i64((INT64_C(1) << 31) + 1), grid_size(l)), 32),
+                          i64(INT64_C(1) << 32));
     Value before = atomic(b, "add", word, amount, ORDER_BOTH);
     return (Arrival){before, ADD(before, amount)};
 }

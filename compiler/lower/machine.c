@@ -93,7 +93,7 @@ Value add_by_halves(Builder *b, Place place, Value amount) {
     Value carry = LT(ADD(atomic(b, "add", place, low, ORDER_RELAXED), low), low);
     Value high = ADD(SHR(amount, 32), AS(I64, carry)), old = VARIABLE(i32(0));
     WHEN (NE(high, 0)) SET(old, atomic(b, "add", offset_place(place, 4), AS(I32, high), ORDER_RELAXED));
-    return SHR(ADD(ADD(AS(I64, old), high), 1LL << 31), 32);
+    return SHR(ADD(ADD(AS(I64, old), high), INT64_C(1) << 31), 32);
 }
 
 void fence(Builder *b, const char *scope) {
@@ -122,7 +122,7 @@ void exit_if(Builder *b, Value condition) {
 }
 
 Warp warp_of_lanes(uint32_t count) {
-    return (Warp){u32((1LL << count) - 1), u32(count), count};
+    return (Warp){u32((INT64_C(1) << count) - 1), u32(count), count};
 }
 
 Warp own_warp(Builder *b, uint32_t block_size) {

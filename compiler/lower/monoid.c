@@ -11,7 +11,7 @@ static Scalar operand_scalar(const Reducer *reducer) {
 
 static Value extreme(Scalar type, bool is_greatest) {
     if (is_float(type)) return real(type, is_greatest ? INFINITY : -INFINITY);
-    uint64_t top_bit = is_signed(type) ? 1ULL << (8 * scalar_size(type) - 1) : 0;
+    uint64_t top_bit = is_signed(type) ? UINT64_C(1) << (8 * scalar_size(type) - 1) : 0;
     return constant(type, is_greatest ? ~top_bit : top_bit);
 }
 

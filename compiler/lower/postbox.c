@@ -20,7 +20,7 @@ void post_states(Lowering *l, Place record, States states) {
             Value bits =
                 AS(U64, field->type == BOOL ? *field : BITS_AS(word_count(*field) == 2 ? U64 : U32, *field));
             for (uint32_t half = 0; half < word_count(*field); half++, record = offset_place(record, 8))
-                write_ordered(b, record, OR(AS(U64, AS(U32, SHR(bits, 32 * half))), 1LL << 32),
+                write_ordered(b, record, OR(AS(U64, AS(U32, SHR(bits, 32 * half))), INT64_C(1) << 32),
                               ORDER_RELAXED);
         }
     }

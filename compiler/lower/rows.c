@@ -259,7 +259,8 @@ static Value lower_for_lengths(Lowering *l, Rows *rows, uint32_t least, uint32_t
     for (uint32_t width = 1; width < l->block_size; width *= 2)
         rows->shift = ADD(rows->shift, SELECT(GT(rows->width, width), i64(1), i64(0)));
     Value count = SELECT(
-        fits, MIN(range_length(b, rows->begin, lowered(l, rows->loop->operands.at[1])), 1LL << 52), i64(0));
+        fits, MIN(range_length(b, rows->begin, lowered(l, rows->loop->operands.at[1])), INT64_C(1) << 52),
+        i64(0));
     WHEN (fits)
         run_sweep(l, &(Sweep){.loop = rows->loop,
                               .count = SHL(count, rows->shift),

@@ -121,7 +121,7 @@ static Value mark_keys(Lowering *l, Marker *m, Value first, Value limit) {
     for (uint32_t k = 0; k + 1 < m->items + m->vector; k++) {
         WHEN (m->compares_anything ? boolean(true) : GT(left, k + 1)) {
             Value is_same = call_on_pair(l, m->runs->function, keys[k], keys[k + 1]).at[0];
-            SET(bits, SELECT(is_same, bits, OR(bits, 1LL << k)));
+            SET(bits, SELECT(is_same, bits, OR(bits, INT64_C(1) << k)));
         }
     }
     /* The last key of all ends a run, and none lies beyond it. */

@@ -41,7 +41,7 @@ Value is_team_thread(Lowering *l) {
 }
 
 Value range_length(Builder *b, Value begin, Value end) {
-    const int64_t longest = 1LL << 62;
+    const int64_t longest = INT64_C(1) << 62;
     Value length = SUB(end, begin);
     return SELECT(LT(begin, end), SELECT(build_is_below(b, length, i64(longest)), length, i64(longest)),
                   i64(0));
