@@ -1,7 +1,8 @@
-"""The rows that need no GPU: compile time and memory, the CPU device, how they grow, and file sizes."""
+"""The rows that need no GPU: compile time and memory, tables, the CPU device, their growth, file sizes."""
 
 import argparse
 import ctypes
+import json
 import math
 import resource
 import subprocess
@@ -17,6 +18,7 @@ import rdslc
 HOST = Path(__file__).parent / "host"
 ROOT = HOST.resolve().parents[2]
 CPU_ITEMS = 1 << 24
+TABLE_ROWS = 10**7
 
 MOST_GROWTH = 12
 
@@ -141,6 +143,23 @@ def data_growth(options, folder):
         record_growth(options, folder, "ten_times_data", name, commands)
 
 
+def table_reading(options, folder):
+    """Our whole process is timed, and NumPy's call alone."""
+    source, path = folder / "last_item.rdsl", folder / "table.csv"
+    source.write_text("kernel last_item(x: [n, m]f32, out y: f32) { y = x[n - 1, m - 1]; }")
+    x = numpy.random.default_rng(0).uniform(-1, 1, (TABLE_ROWS, 3))
+    numpy.savetxt(path, x, fmt="%.7g", delimiter=",")
+    command = [options.build / "rdslc", "run", source, "--device", "cpu", "--json", f"x={path}"]
+
+    def time(last_item):
+        return results.median_microseconds(lambda: results.require_close(last_item(), x[-1, -1], 1e-6), 5)
+
+    ours = time(lambda: json.loads(subprocess.check_output(command))["y"])
+    theirs = time(lambda: numpy.loadtxt(path, numpy.float32, delimiter=",")[-1, -1])
+    row = {"workload": "read_table", "size": "10^7x3", "target": "at most 1 x numpy.loadtxt", "unit": "us"}
+    results.record(options.tsv, ours <= theirs, ours=ours, peer="numpy.loadtxt", peer_time=theirs, **row)
+
+
 def cpu_device(options, folder):
     run("cc", "-O2", "-shared", "-fPIC", HOST / "plain_sum.c", "-o", folder / "plain_sum.so")
     plain = ctypes.CDLL(folder / "plain_sum.so").plain_sum
@@ -172,7 +191,7 @@ def main():
     parser.add_argument("--nvcc", default="nvcc")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        for rows in compile_time, source_growth, data_growth, cpu_device, sizes:
+        for rows in compile_time, source_growth, data_growth, table_reading, cpu_device, sizes:
             rows(options, Path(folder))
 
 
