@@ -69,6 +69,10 @@ def cpu_seconds(command):
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
+def checked_microseconds(call, expected, tolerance):
+    return results.median_microseconds(lambda: results.require_close(call(), expected, tolerance), 5)
+
+
 def record_growth(options, folder, workload, size, commands):
     """Compares two commands, of which the second is given ten times as much as the first."""
     rounds = [[1e3 * cpu_seconds(command) for command in commands] for _ in range(7)]
@@ -150,12 +154,11 @@ def table_reading(options, folder):
     x = numpy.random.default_rng(0).uniform(-1, 1, (TABLE_ROWS, 3))
     numpy.savetxt(path, x, fmt="%.7g", delimiter=",")
     command = [options.build / "rdslc", "run", source, "--device", "cpu", "--json", f"x={path}"]
-
-    def time(last_item):
-        return results.median_microseconds(lambda: results.require_close(last_item(), x[-1, -1], 1e-6), 5)
-
-    ours = time(lambda: json.loads(subprocess.check_output(command))["y"])
-    theirs = time(lambda: numpy.loadtxt(path, numpy.float32, delimiter=",")[-1, -1])
+    last = x[-1, -1]
+    ours = checked_microseconds(lambda: json.loads(subprocess.check_output(command))["y"], last, 1e-6)
+    theirs = checked_microseconds(
+        lambda: numpy.loadtxt(path, numpy.float32, delimiter=",")[-1, -1], last, 1e-6
+    )
     row = {"workload": "read_table", "size": "10^7x3", "target": "at most 1 x numpy.loadtxt", "unit": "us"}
     results.record(options.tsv, ours <= theirs, ours=ours, peer="numpy.loadtxt", peer_time=theirs, **row)
 
@@ -167,11 +170,8 @@ def cpu_device(options, folder):
     kernel = rdslc.load(results.KERNELS / "flat_sum.rdsl", device="cpu").flat_sum
     x = numpy.random.default_rng(0).uniform(-1, 1, CPU_ITEMS).astype(numpy.float32)
     expected = math.fsum(x.tolist())
-
-    def time(call, tolerance):
-        return results.median_microseconds(lambda: results.require_close(call(), expected, tolerance), 5)
-
-    ours, theirs = time(lambda: float(kernel(x)), 0.05), time(lambda: plain(x.ctypes.data, x.size), 1)
+    ours = checked_microseconds(lambda: float(kernel(x)), expected, 0.05)
+    theirs = checked_microseconds(lambda: plain(x.ctypes.data, x.size), expected, 1)
     row = {"workload": "cpu_device_sum", "size": "2^24", "target": "at most 40 x a C loop", "unit": "us"}
     results.record(options.tsv, ours <= 40 * theirs, ours=ours, peer="C", peer_time=theirs, **row)
 

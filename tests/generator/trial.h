@@ -9,7 +9,7 @@ enum { VARIANT_COUNT = 3, SETTINGS_BYTES = 400 };
 /* The variants of one program differ only in what may not change a result's bits. */
 typedef struct Variant {
     char compiling[SETTINGS_BYTES], launching[SETTINGS_BYTES]; /* settings, each after a comma */
-    char arch[16];
+    const char *arch;
     int schedule; /* the CPU device's seed */
     bool is_checked;
     size_t misalignment, stagger;

@@ -1,3 +1,4 @@
+#include "compiler/rdslc.h"
 #include "runtime/rdsl.h"
 #include "tests/generator/trial.h"
 #include "tests/support/draw.h"
@@ -68,7 +69,7 @@ static void choose_module(const Program *program, uint64_t *seed, Variant *varia
     static const int architectures[] = {60, 70, 75, 80, 86, 90, 100, 120};
     int architecture = DRAW_FROM(seed, architectures), newest = newest_architecture(),
         slices = draw_between(seed, 1, 6);
-    snprintf(variant->arch, sizeof variant->arch, "sm_%d", architecture > newest ? newest : architecture);
+    variant->arch = rdslc_arch_for(architecture > newest ? newest : architecture);
     if (draw_chance(seed, 15))
         set_number(variant->compiling, "size_limit",
                    (int)(program->extents[ITEMS] + program->extents[BINS]) / slices + 3);
