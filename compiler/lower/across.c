@@ -81,7 +81,7 @@ static Value try_to_post(Lowering *l, const Inner *inner, Work work, Value next,
             write_memory(b, offset_place(place, NOTE_FIRST_PIECE), next);
             write_memory(b, offset_place(place, NOTE_SPAN), build_power_of_two(b, lanes, WARP_SIZE));
         }
-        run_job(l, inner->board, job, inner->job_kind, SUB(most_pieces, next));
+        run_job(l, inner->board, job, inner->job_kind, SUB(most_pieces, next), bytes);
         Value pieces = CEIL_DIV(chunks_in(b, work), PIECE_CHUNKS);
         if (total.count)
             merge_records(l, total, partials_place(b, inner, place, work, lane_idx(b)),

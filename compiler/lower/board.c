@@ -149,7 +149,7 @@ Value open_job(Lowering *l, const Board *board, Value bytes) {
     return value_in_lane(b, team_warp(l), job, u32(0));
 }
 
-void run_job(Lowering *l, const Board *board, Value job, uint32_t kind, Value tasks) {
+void run_job(Lowering *l, const Board *board, Value job, uint32_t kind, Value tasks, Value bytes) {
     Builder *b = l->b;
     Place header = place_of_job(l, board, job), done = offset_place(header, JOB_DONE);
     sync_warp(b, team_warp(l));
@@ -169,16 +169,18 @@ void run_job(Lowering *l, const Board *board, Value job, uint32_t kind, Value ta
     }
     WHEN (EQ(lane_idx(b), 0)) read_ordered(b, done, U32, ORDER_ACQUIRE);
     sync_warp(b, team_warp(l));
+    /* The owner merges the partials a few at a time, and would wait for each few. */
+    COUNT (line, lane_idx(b), AS(U32, CEIL_DIV(bytes, LINE_BYTES)), team_warp(l).most)
+        prefetch(b, "L1", indexed_place(b, header, line, LINE_BYTES));
 }
 
 /* ---- Helping ---- */
 
 /* The first warp looks at as many offers as it has lanes, and moves `offer` to an open one. It looks at
  * random, or the helpers would all end up in one crowd behind the same offer. */
-static Value look_for_offer(Lowering *l, const Board *board, Value offer, Value seed) {
+static Value look_for_offer(Lowering *l, const Board *board, Value posters, Value offer, Value seed) {
     Builder *b = l->b;
     Warp warp = team_warp(l);
-    Value posters = MIN(read_ordered(b, word_place(l, board, POSTERS), U32, ORDER_RELAXED), MAX_POSTERS);
     SET(seed, ADD(MUL(seed, 1664525), 1013904223));
     Value candidate = REM(ADD(SHR(seed, 8), lane_idx(b)), MAX(posters, 1));
     Value open = ballot(
@@ -200,10 +202,12 @@ static Value claim_task(Lowering *l, const Board *board, Value offer, Value may_
             SET(claim, value_in_lane(b, warp, claim, u32(0)));
             build_break_if(b, GT(upper_half(b, claim), 0), search);
         }
+        /* Read here, the two words share one wait. */
+        Value posters = read_ordered(b, word_place(l, board, POSTERS), U32, ORDER_RELAXED);
         Value finished = upper_half(b, read_ordered(b, word_place(l, board, CLAIMS), I64, ORDER_RELAXED));
         SET(claim, i64(0));
         build_break_if(b, any_in_warp(b, warp, EQ(AS(U32, finished), board->shares)), search);
-        SET(may_be_open, look_for_offer(l, board, offer, seed));
+        SET(may_be_open, look_for_offer(l, board, MIN(posters, MAX_POSTERS), offer, seed));
         WHEN (NOT(may_be_open)) sleep_briefly(b);
     }
     return claim;

@@ -28,7 +28,7 @@ void serve_jobs(Lowering *l, const Board *board);
 /* All of a warp calls these. A job is a u32, which is 0 if there is no one to help or no room. */
 Value open_job(Lowering *l, const Board *board, Value bytes);
 Place place_of_job(Lowering *l, const Board *board, Value job);
-/* Posts the job, and waits until the helpers have done it. */
-void run_job(Lowering *l, const Board *board, Value job, uint32_t kind, Value tasks);
+/* Posts the job, which was opened with `bytes`, and waits until the helpers have done it. */
+void run_job(Lowering *l, const Board *board, Value job, uint32_t kind, Value tasks, Value bytes);
 
 #endif

@@ -70,7 +70,8 @@ static void try_to_post(Lowering *l, const Inner *inner, Work work, Chunks chunk
         Place place = place_of_job(l, inner->board, job);
         store_work(l, place, work);
         WHEN (EQ(lane_idx(b), 0)) write_memory(b, offset_place(place, JOB_NOTES), next);
-        run_job(l, inner->board, job, inner->job_kind, CEIL_DIV(SUB(chunks.total, next), team_warp_count(l)));
+        run_job(l, inner->board, job, inner->job_kind, CEIL_DIV(SUB(chunks.total, next), team_warp_count(l)),
+                bytes);
     }
 }
 

@@ -1,5 +1,7 @@
 #include "compiler/lower/lookahead.h"
 
+#include "compiler/lower/elements.h"
+
 enum { MAX_STEPS = 16 };
 
 /* Adds the statements that compute `value` from the outer index, each after those that it needs. Gives false
@@ -27,7 +29,17 @@ static bool find_slice(Unit *unit, const Stmt *outer, const Inner *inner, Stmts 
     return is_known;
 }
 
-Lookahead begin_lookahead(Lowering *l, const Stmt *outer, const Inner *inner, Value index, Value exists) {
+/* Otherwise a turn could be no shorter than one trip to memory, that of this load. */
+static void prefetch_next_turn(Lowering *l, const Stmt *outer, const Stmt *load, Value turn) {
+    Builder *b = l->b;
+    Value index = load->operands.at[0];
+    Affine affine;
+    if (affine_in(l->unit, index, outer, &affine) && has_unit_stride(&affine))
+        prefetch(b, "L2", element_place(l, load->storage, ADD(lowered(l, index), turn)));
+}
+
+Lookahead begin_lookahead(Lowering *l, const Stmt *outer, const Inner *inner, Value index, Value turn,
+                          Value exists) {
     Builder *b = l->b;
     Lookahead ahead = {outer, inner, index, exists, {0}, {0}};
     if (inner->is_across || l->program->is_checked || !find_slice(l->unit, outer, inner, &ahead.slice))
@@ -39,6 +51,7 @@ Lookahead begin_lookahead(Lowering *l, const Stmt *outer, const Inner *inner, Va
         const Value *loaded = ahead.loaded.at;
         bind_value(&l->copier, outer->results.at[0], index);
         EACH (Stmt *, stmt, ahead.slice) {
+            if ((*stmt)->op == OP_LOAD) prefetch_next_turn(l, outer, *stmt, turn);
             copy_stmt(&l->copier, *stmt);
             EACH (Value, leaf, (*stmt)->results)
                 if ((*stmt)->op == OP_LOAD) SET(*loaded++, lowered(l, *leaf));
@@ -61,6 +74,6 @@ void end_lookahead(Lowering *l, const Lookahead *ahead) {
         }
         EACH (Stream, stream, ahead->inner->streams->all)
             if (!stream->is_store)
-                prefetch(b, stream_place(l, stream, lowered(l, ahead->inner->loop->operands.at[0])));
+                prefetch(b, "L2", stream_place(l, stream, lowered(l, ahead->inner->loop->operands.at[0])));
     }
 }

@@ -13,7 +13,9 @@ typedef struct Lookahead {
     Values loaded; /* the results of its loads */
 } Lookahead;
 
-Lookahead begin_lookahead(Lowering *l, const Stmt *outer, const Inner *inner, Value index, Value exists);
+/* The next call will have an index that is greater by `turn`. */
+Lookahead begin_lookahead(Lowering *l, const Stmt *outer, const Inner *inner, Value index, Value turn,
+                          Value exists);
 void end_lookahead(Lowering *l, const Lookahead *ahead);
 
 #endif

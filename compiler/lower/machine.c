@@ -99,8 +99,8 @@ Value add_by_halves(Builder *b, Place place, Value amount) {
 void fence(Builder *b, const char *scope) {
     build_named(b, OP_FENCE, scope);
 }
-void prefetch(Builder *b, Place place) {
-    build_access(b, OP_PREFETCH, place, VOID, ORDER_PLAIN);
+void prefetch(Builder *b, const char *cache, Place place) {
+    build_access(b, OP_PREFETCH, place, VOID, ORDER_PLAIN)->text = cache;
 }
 void sync_block(Builder *b) {
     build_stmt(b, OP_BLOCK_BARRIER);

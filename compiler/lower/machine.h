@@ -37,7 +37,8 @@ Value compare_and_swap(Builder *b, Place place, Value expected, Value wanted, Or
  * multiple of 2^64 that wrapping around lost. */
 Value add_by_halves(Builder *b, Place place, Value amount);
 void fence(Builder *b, const char *scope);
-void prefetch(Builder *b, Place place);
+/* Into "L1" or "L2". No address makes it fault. */
+void prefetch(Builder *b, const char *cache, Place place);
 
 void sync_block(Builder *b);
 Value any_in_block(Builder *b, Value condition);

@@ -25,6 +25,9 @@ enum { UNHELPED_ITEMS = 1 << 14 };
  * What is fetched much earlier has left the cache again when it is wanted. */
 enum { TINY_MEAN = 6, SHORT_MEAN = 20 };
 
+/* Fewer would spread long ranges better, but part the short ones that share cache lines. */
+enum { DEALT_PARTS = 4 };
+
 enum { MAX_EARLY_LEAVES = 4 };
 
 static void note_stmt(Stmt *stmt, void *context) {
@@ -166,9 +169,10 @@ static void visit_iterations(Lowering *l, const Sweep *sweep, Value start) {
     Value position = ADD(start, AS(I64, lane_idx(b))), is_owner = owns_iteration(l, sweep, start);
     Value turn =
         sweep->is_contiguous ? sweep->owners : MUL(sweep->owners, MUL(sweep->shares, team_warp_count(l)));
-    Value later = ADD(position, MUL(turn, nested->turns_ahead));
+    /* Lanes that look one iteration further reach the end of the warp's last range too. */
+    Value later = ADD(position, ADD(MUL(turn, nested->turns_ahead), sweep->is_uneven));
     Lookahead ahead =
-        begin_lookahead(l, sweep->loop, nest->inners.at[0], ADD(nested->begin, later),
+        begin_lookahead(l, sweep->loop, nest->inners.at[0], ADD(nested->begin, later), turn,
                         AND(AND(is_owner, GT(nested->turns_ahead, 0)), LT(later, sweep->count)));
     if (!is_false(nest->blockwise.is_on)) {
         Value row = AS(I64, DIV(BITS_AS(U64, position), team_warp_count(l)));
@@ -188,6 +192,7 @@ static void lower_by_owners(Lowering *l, const Stmt *loop, Value is_wanted) {
     Sweep sweep = {.loop = loop,
                    .count = range_length(b, nested.begin, lowered(l, loop->operands.at[1])),
                    .is_contiguous = keeps_order(fed_scalars(l->unit, loop)),
+                   .dealt_parts = smaller(DEALT_PARTS, team_warp_count(l)),
                    .visit = visit_iterations,
                    .context = &nested};
     nested.nest = plan_nest(l, &sweep, is_wanted);

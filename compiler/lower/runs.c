@@ -8,6 +8,9 @@
 #include "compiler/lower/nest.h"
 #include "compiler/lower/run_ends.h"
 
+/* One would spread skewed runs a little better, and more would suit long ones. */
+enum { DEALT_PARTS = 2 };
+
 typedef struct Runs {
     RunEnds ends;
     Nest *nest;
@@ -94,7 +97,8 @@ static void prefetch_items(Lowering *l, const Sweep *sweep, Value first_key) {
         for (uint32_t at = 0; at < runs->ends.tile_keys; at += line * team_warp(l).most) {
             Value offset = ADD(MUL(lane_idx(b), line), at), key = ADD(first_key, AS(I64, offset));
             Place place = stream_place(l, stream, key);
-            WHEN (AND(LT(offset, runs->ends.tile_keys), LT(key, runs->ends.key_count))) prefetch(b, place);
+            WHEN (AND(LT(offset, runs->ends.tile_keys), LT(key, runs->ends.key_count)))
+                prefetch(b, "L2", place);
         }
     }
 }
@@ -151,6 +155,7 @@ void lower_runs(Lowering *l, const Stmt *loop) {
                    .count = SELECT(runs.are_few, run_count, runs.ends.tile_count),
                    .is_contiguous = keeps_order(fed_scalars(l->unit, loop)),
                    .is_uneven = true,
+                   .dealt_parts = smaller(DEALT_PARTS, team_warp_count(l)),
                    .visit = visit_tile,
                    .ends_own_tiles = true,
                    .limited_count = runs.ends.key_count,

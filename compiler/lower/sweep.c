@@ -16,7 +16,8 @@ typedef struct Schedule {
     uint32_t deal;    /* tiles that a share takes at a time */
     Value warp_items; /* of a whole warp, in one tile */
     Value tile_items;
-    Value trips; /* tiles of a contiguous share */
+    Value deal_items; /* neighbours that go to one share */
+    Value trips;      /* tiles of a contiguous share */
     Value is_first_slice, is_last_slice;
     Value is_sliced; /* planned */
     bool is_pooled;
@@ -89,10 +90,12 @@ static void plan_shares(Lowering *l, Schedule *s) {
     s->is_pooled =
         sweep->is_uneven && !sweep->is_contiguous && s->deal == 1 && is_grouping_free(s->site->accumulators);
     if (s->is_pooled) s->pool = reserve_loop_room(l, 4);
+    s->deal_items = s->is_pooled ? MUL(sweep->owners, sweep->dealt_parts) : MUL(s->tile_items, s->deal);
     if (!sweep->is_contiguous) return;
     Value deals = CEIL_DIV(CEIL_DIV(sweep->count, s->tile_items), s->deal);
     Value deals_each = MAX(CEIL_DIV(deals, MAX(sweep->shares, 1)), 1);
     s->trips = MUL(deals_each, s->deal);
+    s->deal_items = MUL(s->tile_items, s->trips);
     sweep->shares = CEIL_DIV(deals, deals_each);
 }
 
@@ -140,11 +143,11 @@ static void sweep_contiguous(Lowering *l, const Schedule *s, Warp warp, Value ow
     }
 }
 
-/* The number of the share's first deal of tiles that does not lie wholly before the slice. */
+/* The number of the share's first deal that does not lie wholly before the slice. */
 static Value first_deal(Builder *b, const Schedule *s, Value share) {
     const Sweep *sweep = s->sweep;
     if (is_constant(sweep->from)) return AS(I64, share);
-    Value behind = MAX(SUB(DIV(sweep->from, MUL(s->tile_items, s->deal)), AS(I64, share)), 0);
+    Value behind = MAX(SUB(DIV(sweep->from, s->deal_items), AS(I64, share)), 0);
     return ADD(AS(I64, share), MUL(CEIL_DIV(behind, sweep->shares), sweep->shares));
 }
 
@@ -174,16 +177,16 @@ static void sweep_in_turn(Lowering *l, const Schedule *s, Warp warp, Value own_i
     }
 }
 
-/* The same tiles, but a warp takes whichever part of them is next, so that one with a long range holds up no
- * others. */
+/* A warp takes whichever part of the share is next, so that one with a long range holds up no others. The
+ * deals are smaller than tiles, which spreads a stretch of long ranges over more blocks. */
 static void sweep_pooled(Lowering *l, const Schedule *s, Warp warp, Value share) {
     Builder *b = l->b;
     const Sweep *sweep = s->sweep;
-    uint32_t warps = team_warp_count(l);
-    Value part = VARIABLE(common_warp_idx(b, warp)), first = MUL(first_deal(b, s, share), s->tile_items);
+    Value part = VARIABLE(common_warp_idx(b, warp)), first = MUL(first_deal(b, s, share), s->deal_items);
     LOOP (parts) {
-        Value start = ADD(ADD(first, MUL(AS(I64, DIV(part, warps)), MUL(sweep->shares, s->tile_items))),
-                          AS(I64, MUL(REM(part, warps), AS(U32, sweep->owners))));
+        Value start =
+            ADD(ADD(first, MUL(AS(I64, DIV(part, sweep->dealt_parts)), MUL(sweep->shares, s->deal_items))),
+                AS(I64, MUL(REM(part, sweep->dealt_parts), AS(U32, sweep->owners))));
         build_break_if(b, GE(start, sweep->to), parts);
         sweep_tile(l, s, sweep, warp, start, ADD(start, sweep->owners));
         build_break_if(b, has_to_stop(l, sweep, warp), parts);
@@ -242,7 +245,7 @@ static DueShares due_shares(Lowering *l, const Schedule *s) {
     Builder *b = l->b;
     const Sweep *sweep = s->sweep;
     if (!l->settings->size_limit) return (DueShares){.count = AS(U32, sweep->shares)};
-    Value items = MAX(MUL(s->tile_items, sweep->is_contiguous ? s->trips : i64(s->deal)), 1);
+    Value items = MAX(s->deal_items, 1);
     Value first = DIV(sweep->from, items), count = MIN(SUB(CEIL_DIV(sweep->to, items), first), sweep->shares);
     return (DueShares){REM(first, MAX(sweep->shares, 1)),
                        AS(U32, SELECT(OR(s->is_first_slice, s->is_last_slice), sweep->shares, count))};

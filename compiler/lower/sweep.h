@@ -18,6 +18,7 @@ struct Sweep {
     bool keeps_warps_whole; /* `visit` needs all lanes, even in a flat loop that is not contiguous */
     bool is_reversed;       /* each share takes its last tile first; only if tiles are dealt singly */
     bool is_uneven;         /* the items' work depends on the data */
+    uint32_t dealt_parts;   /* if so: how many warps' parts of a tile a share may be dealt side by side */
     struct Board *board;    /* hands out the shares, if blocks without work are to help the others */
 
     /* Builds the work of one warp on the items from `start`, of which only those in `from..to` exist. */

@@ -117,7 +117,7 @@ void print_machine_op(Printer *p, const Stmt *stmt) {
     case OP_READ:
     case OP_WRITE:
     case OP_ATOMIC: print_access(p, stmt); break;
-    case OP_PREFETCH: emit(p, "prefetch.global.L2 %s", address_of(p, stmt)); break;
+    case OP_PREFETCH: emit(p, "prefetch.global.%s %s", stmt->text, address_of(p, stmt)); break;
     case OP_FENCE: emit(p, has_memory_model(p) ? "fence.acq_rel.%s" : "membar.%s", stmt->text); break;
     case OP_BLOCK_BARRIER:
         if (result)

@@ -116,6 +116,76 @@ START_TEST(many_long_rows_have_the_bits_of_a_few) {
 }
 END_TEST
 
+static const char column_sums[] = "kernel down(x: [m, n]f32, out y: [n]f32, out places: [n]u64) {"
+                                  "    forall c in 0..n {"
+                                  "        var total: sum<f32>;"
+                                  "        var weighted: sum<u64>;"
+                                  "        forall r in 0..m {"
+                                  "            total <- x[r, c];"
+                                  "            if x[r, c] > 0.0 { weighted <- u64(r) * u64(r); }"
+                                  "        }"
+                                  "        y[c] = total;"
+                                  "        places[c] = weighted;"
+                                  "    }"
+                                  "}";
+
+/* Checks that each item was seen once, at its own row, and gives the float sums. */
+static float *sum_columns(Fixture *fixture, float *x, int64_t m, int64_t n) {
+    float *y = NEW_ITEMS(float, n);
+    uint64_t *places = NEW_ITEMS(uint64_t, n), *expected = NEW_ITEMS(uint64_t, n);
+    for (int64_t i = 0; i < m * n; i++)
+        if (x[i] > 0) expected[i % n] += (uint64_t)(i / n * (i / n));
+    run_kernel(fixture, SIZES(m, n), ARGS(x, y, places));
+    EXPECT_ITEMS(places, expected, n);
+    return y;
+}
+
+/* Past each of these lengths, the chunks of a column double. */
+START_TEST(a_tall_column_has_the_same_bits_beside_others) {
+    static const int64_t lengths[] = {(1 << 21) + 1, (1 << 22) + 67, (1 << 23) + 4093};
+    enum { WIDTH = 3 };
+    uint64_t state = (uint64_t)_i;
+    int64_t m = lengths[_i];
+    float *x = random_floats(&state, m * WIDTH), *last = NEW_ITEMS(float, m);
+    for (int64_t r = 0; r < m; r++) last[r] = x[r * WIDTH + WIDTH - 1];
+    Fixture fixture = open_kernel(column_sums, "", _i);
+    float *beside_others = sum_columns(&fixture, x, m, WIDTH) + WIDTH - 1;
+    launch_with(&fixture, COOPERATIVE, 1 + _i, "");
+    float *alone = sum_columns(&fixture, last, m, 1);
+    EXPECT_ITEMS(beside_others, alone, 1);
+    fixture_close(&fixture);
+}
+END_TEST
+
+/* Short segments are prefetched before their offsets are checked, and the offsets even past their end. */
+START_TEST(a_wild_offset_among_short_segments_is_a_named_fault) {
+    static const char source[] = "kernel each(x: [n]u32, offsets: [m + 1]i64, out y: [m]u32) {"
+                                 "    forall s in 0..m {"
+                                 "        var total: sum<u32>;"
+                                 "        forall i in offsets[s]..offsets[s + 1] { total <- x[i]; }"
+                                 "        y[s] = total;"
+                                 "    }"
+                                 "}";
+    static const int64_t wild[] = {1LL << 40, -(1LL << 45), INT64_MAX / 5};
+    enum { SEGMENTS = 20000, PLACE = SEGMENTS - 100 };
+    uint64_t state = 1;
+    uint32_t *x = random_words(&state, SEGMENTS), *y = NEW_ITEMS(uint32_t, SEGMENTS);
+    int64_t *offsets = NEW_ITEMS(int64_t, SEGMENTS + 1);
+    for (int s = 0; s <= SEGMENTS; s++) offsets[s] = s;
+    Fixture fixture = open_kernel(source, "", _i);
+    launch_with(&fixture, COOPERATIVE, 2, "");
+
+    rdsl_error error;
+    offsets[PLACE] = wild[_i];
+    ck_assert_int_eq(fixture_try(&fixture, SIZES(SEGMENTS, SEGMENTS), ARGS(x, offsets, y), &error),
+                     RDSL_FAULT);
+    offsets[PLACE] = PLACE;
+    run_kernel(&fixture, SIZES(SEGMENTS, SEGMENTS), ARGS(x, offsets, y));
+    EXPECT_ITEMS(y, x, SEGMENTS);
+    fixture_close(&fixture);
+}
+END_TEST
+
 int main(void) {
     Suite *suite = suite_create("lengths");
     TCase *tests = add_trials(suite, "lengths");
@@ -123,5 +193,7 @@ int main(void) {
                         rows_to_try(2 * COUNT_OF(item_types), 2));
     tcase_add_loop_test(tests, rows_that_end_within_a_vector, 0, rows_to_try(4, 1));
     tcase_add_loop_test(tests, many_long_rows_have_the_bits_of_a_few, 0, rows_to_try(2, 1));
+    tcase_add_loop_test(tests, a_tall_column_has_the_same_bits_beside_others, 0, 3);
+    tcase_add_loop_test(tests, a_wild_offset_among_short_segments_is_a_named_fault, 0, 3);
     return run_suite(suite);
 }
