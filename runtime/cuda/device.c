@@ -141,7 +141,8 @@ static void explain_target(const Device *device, const char *text, rdsl_error *e
     const char *line = strstr(text, TARGET);
     long target = line ? strtol(line + strlen(TARGET), NULL, 10) : 0;
     if (target > device->info.architecture)
-        rdsl_explain(error, "\nit was compiled for sm_%ld, and %s is sm_%d: compile it with --arch sm_%d",
+        rdsl_explain(error,
+                     "\nit was compiled for sm_%ld, and %s is sm_%d: compile it with --arch sm_%d or older",
                      target, device->info.name, device->info.architecture, device->info.architecture);
 }
 
