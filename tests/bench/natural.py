@@ -50,7 +50,9 @@ SUITES = {
     "selection": selection,
 }
 WORKLOADS = {"rows": "held_rows"}  # in the TSV, where `rows` is the sums of rows
+BEST = "best"
 YARDSTICKS = {COPY: "a copy", DENSE: "dense rows", FLOOR: "the floor"}  # as a target names them
+RIVALS = YARDSTICKS | {BEST: "the best peer", CUDA: "plain CUDA"}
 HEADINGS = {
     COPY: "copy",
     DENSE: "dense",
@@ -64,9 +66,16 @@ PACKAGES = {TRITON: "triton", LIGER: "liger_kernel"}
 PEER_TOLERANCE = 1e-3  # beyond four times ours: peers round between their steps, and sum in long chains
 
 
+def suite_names(text):
+    names = list(SUITES) if text == "all" else text.split(",")
+    if unknown := [name for name in names if name not in SUITES]:
+        raise argparse.ArgumentTypeError(f"no suite is called {unknown[0]!r}: there are {', '.join(SUITES)}")
+    return names
+
+
 def parse_options():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suite", choices=[*SUITES, "all"])
+    parser.add_argument("suites", type=suite_names, help=f"all, or some of {','.join(SUITES)}")
     parser.add_argument("patterns", nargs="*", help="run the cases whose names hold one, as in 'sum*bins'")
     parser.add_argument(
         "--seed", type=int, action="append", help="of random cases; may be repeated (default 1)"
@@ -78,6 +87,7 @@ def parse_options():
         "--jobs", type=int, default=min(len(os.sched_getaffinity(0)), 16), help="that compile"
     )
     parser.add_argument("--source", action="store_true", help="print the cases' programs, and run nothing")
+    parser.add_argument("--profile", action="store_true", help="run each case once for ncu, and time nothing")
     parser.add_argument("--tsv", help="add the rows to this file")
     options = parser.parse_intermixed_args()
     options.on_gpu = torch.cuda.is_available() and not options.source
@@ -105,7 +115,7 @@ def chosen_cases(options):
     small = not (options.on_gpu or options.source)
     return {
         (suite, case.name): case
-        for suite in (SUITES if options.suite == "all" else [options.suite])
+        for suite in options.suites
         for seed in options.seed or [1]
         for case in SUITES[suite].cases(seed, small)
         if any(fnmatch(case.name, f"*{pattern}*") for pattern in options.patterns or [""])
@@ -261,16 +271,23 @@ def print_line(name, cells, verdict=""):
 def verdict_on(limits, ratios):
     """Both are by the name of what we are timed against."""
     if missed := [name for name in limits if ratios.get(name, 0) > limits[name]]:
-        return "MISSED " + ", ".join(f"{limits[name]:g} x {name}" for name in missed)
-    return "met" if limits.keys() <= ratios.keys() else "no peer ran"
+        return "MISSED " + ", ".join(f"{limits[name]:g} x {RIVALS.get(name, name)}" for name in missed)
+    if not limits.keys() <= ratios.keys():
+        return "no peer ran"
+    return "met" if limits else results.REPORTED_ONLY
+
+
+def target_of(limits):
+    parts = [f"{limit:g} x {RIVALS.get(name, name)}" for name, limit in limits.items()]
+    return "at most " + " and ".join(parts) if parts else results.REPORTED_ONLY
 
 
 def report_case(suite, case, columns, yardsticks, ours, floor, times, options):
-    """Gives our time over the peer's, or None if the peer did not run."""
-    best = min(times.keys() - YARDSTICKS.keys(), key=times.get, default=EAGER)
-    peer = CUDA if case.cuda and options.on_gpu else best
+    """Gives our time over the best peer's, or None if no peer ran."""
+    peer = min(times.keys() - YARDSTICKS.keys(), key=times.get, default=EAGER)
     ratios = {name: ours / time for name, time in (times | {FLOOR: floor}).items()}
-    limits = case.limits | ({peer: case.limit} if case.limit else {})
+    ratios |= {BEST: ratios[peer]} if peer in ratios else {}
+    limits = case.limits | ({CUDA if case.cuda else BEST: case.limit} if case.limit else {})
     verdict = verdict_on(limits, ratios)
     cells = [f"{time:.1f}" if time else "-" for time in [ours, *map(times.get, columns), floor]]
     cells += [f"{ratios[name]:.2f}" if name in ratios else "-" for name in [*yardsticks, peer]]
@@ -284,9 +301,7 @@ def report_case(suite, case, columns, yardsticks, ours, floor, times, options):
         "unit": "us",
     }
     row |= {"peer": peer, "peer_time": times.get(peer, "-"), "other_peers": others or "-"}
-    rivals = YARDSTICKS | {peer: "plain CUDA" if case.cuda else "the best peer"}
-    target = "at most " + " and ".join(f"{limit:g} x {rivals[name]}" for name, limit in limits.items())
-    results.add_row(options.tsv, verdict == "met", target=target, **row)
+    results.add_row(options.tsv, verdict == "met" or not limits, target=target_of(limits), **row)
     return ratios.get(peer)
 
 
@@ -319,17 +334,35 @@ def run_suite(suite, cases, options, timer, peer_times):
     for case in cases:
         try:
             measured = time_case(suite, case, options, timer, peer_times)
+            ratio = report_case(suite, case, columns, yardsticks, *measured, options)
         except Exception as error:
             failures += 1
             print(f"{case.name}: FAILED: {describe(error)}", flush=True)
             row = {"workload": WORKLOADS.get(suite, suite), "size": case.name, "unit": "us"}
             results.add_row(options.tsv, False, target="a right result", note=describe(error), **row)
             continue
-        if ratio := report_case(suite, case, columns, yardsticks, *measured, options):
+        if ratio:
             ratios[case.name] = ratio
     if ratios:
         report_suite(suite, ratios, failures, options)
     return failures
+
+
+def profile(case, options):
+    """Gives whether the case ran. The first call, which loads the kernel, is not profiled."""
+    try:
+        inputs = make_inputs(case, options)
+        function, module = our_function(case, options)
+        function(*inputs)
+        module.wait()
+        torch.cuda.empty_cache()  # ncu saves and restores all allocated memory between its passes
+        with torch.cuda.nvtx.range(case.name), torch.cuda.profiler.profile():
+            function(*inputs)
+            module.wait()
+    except Exception as error:
+        print(f"{case.name}: FAILED: {describe(error)}", flush=True)
+        return False
+    return True
 
 
 def main():
@@ -347,6 +380,10 @@ def main():
             sep="\n",
         )
         return
+    if options.profile:
+        if not options.on_gpu:
+            sys.exit("--profile needs a GPU")
+        sys.exit(not all([profile(case, options) for case in cases.values()]))
     device = torch.cuda.get_device_name() if options.on_gpu else "the CPU device"
     peer_times = PeerTimes(options.peer_times, device)
     compiling = results.microseconds(lambda: compile_in_parallel(options, cases, peer_times))

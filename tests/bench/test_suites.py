@@ -46,6 +46,15 @@ def test_rows_can_be_timed_beside_the_copy_alone(tmp_path):
     )
 
 
+def test_targets_name_what_they_hold_us_to(tmp_path):
+    path = tmp_path / "rows.tsv"
+    natural("keys,selection", "group_by_65536_random", "top_16_of", "--tsv", path)
+    with path.open() as file:
+        targets = {row["size"]: row["target"] for row in csv.DictReader(file, delimiter="\t")}
+    assert targets["group_by_65536_random"] == "at most 0.5 x PyTorch and 1.5 x plain CUDA"
+    assert targets["top_16_of_262144x256_random"] == "reported only"
+
+
 def test_the_operators_benchmark_runs():
     script = Path(__file__).parent / "operators.py"
     printed = run(sys.executable, script, "--no-compile", "bfloat16,both", CUDA_VISIBLE_DEVICES="")

@@ -70,9 +70,8 @@ def sparse_times_dense(small):
         return [offsets, column, uniform(len(column)), uniform(n, 64)]
 
     def eager(offsets, column, value, dense):
-        sparse = torch.sparse_csr_tensor(
-            offsets, column, value, (n, n), device=value.device, check_invariants=False
-        )
+        with torch.sparse.check_sparse_tensor_invariants(False):  # a row's columns are not sorted
+            sparse = torch.sparse_csr_tensor(offsets, column, value, (n, n), device=value.device)
         return sparse @ dense
 
     warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")

@@ -18,17 +18,17 @@ class Case:
     source: str  # of one kernel, unless `kernel` names one
     make: Callable  # gives the kernel's inputs, on the default device: arrays, and lists of them
     eager: Callable  # of the inputs, gives the kernel's outputs; in float64 it is the reference
-    limit: float | None = None  # on our time over the peer's
+    limit: float | None = None  # on our time over that of `cuda`, or else of the best peer
     sizes: dict = field(default_factory=dict)  # those that no input's shape gives
     scale: float | None = None  # of a result whose terms may cancel; by default the results' mean size
     compiled: bool = True  # whether torch.compile is a peer
-    cuda: Callable | None = None  # plain CUDA, which then stands in for the best peer
+    cuda: Callable | None = None  # plain CUDA
     peers: dict = field(
         default_factory=dict
     )  # more, by name, or another for EAGER; the last may write its inputs
     tidy: Callable = lambda _expected, result: result  # untimed, to compare a peer's results
     peers_of: str | None = None  # the case whose peers' times serve this one too
-    limits: dict = field(default_factory=dict)  # on our time over that of a yardstick
+    limits: dict = field(default_factory=dict)  # on our time over that of a yardstick or a named peer
     dense: "Case | None" = None  # the same job on dense arrays
     writes_inputs: bool = False
     unread_bytes: int = 0  # of the inputs, which the job does not need
@@ -79,7 +79,7 @@ def require_agreement(result, expected, tolerance, scale=None):
     """Integers must be equal, and 8-bit floats equal or neighbours. No NaN agrees."""
     for number, (got, wanted) in enumerate(zip(as_tuple(result), expected, strict=True)):
         got, wanted = (torch.cat(x) if isinstance(x, list) else x for x in (got, wanted))
-        got, wanted = got.reshape(wanted.numel()), wanted.reshape(-1)
+        got, wanted = got.reshape(wanted.numel()), wanted.reshape(-1).to(got.device)
         if wanted.is_floating_point() and wanted.itemsize == 1:
             right = (got.view(torch.uint8).short() - wanted.view(torch.uint8).short()).abs() <= 1
         elif wanted.is_floating_point():

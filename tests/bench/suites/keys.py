@@ -106,7 +106,8 @@ def group_summaries(small):
         launch("group_summaries", BLOCKS // 8, 1024, group, x, len(x), groups, *results)
         return results
 
-    return application("group_summaries", make, eager, 1.3, sizes={"k": groups}, compiled=False, cuda=cuda)
+    options = {"limits": {FLOOR: 2}, "sizes": {"k": groups}, "compiled": False, "cuda": cuda}
+    return application("group_summaries", make, eager, 1.3, **options)
 
 
 def group_variances(small):
