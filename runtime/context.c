@@ -100,11 +100,7 @@ rdsl_status rdsl_stream_id(rdsl_context *context, rdsl_stream stream, uint64_t *
     *id = 0;
     REQUIRE_POINTER(context);
     Device *device = context->device;
-    if (!device->ops->stream_id) return RDSL_OK;
-    Partition partition;
-    bool entered;
-    TRY(enter_stream(device, stream, &partition, &entered, error));
-    return leave_device(device, entered, device->ops->stream_id(device, stream, id, error));
+    return device->ops->stream_id ? device->ops->stream_id(device, stream, id, error) : RDSL_OK;
 }
 
 rdsl_status rdsl_alloc(rdsl_context *context, size_t bytes, void **memory, rdsl_error *error) {

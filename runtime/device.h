@@ -107,6 +107,7 @@ typedef struct DeviceOps {
     /* In place of `enter`, for calls that take the stream. It corrects what differs in *partition. */
     rdsl_status (*enter_stream)(Device *device, rdsl_stream stream, Partition *partition, bool *entered,
                                 rdsl_error *error);
+    /* Unlike the others, it enters the stream itself, if it has to. */
     rdsl_status (*stream_id)(Device *device, rdsl_stream stream, uint64_t *id, rdsl_error *error);
     rdsl_status (*wait)(Device *device, rdsl_stream stream, rdsl_error *error);
     rdsl_status (*is_capturing)(Device *device, rdsl_stream stream, bool *capturing, rdsl_error *error);

@@ -297,10 +297,8 @@ static rdsl_status cuda_is_capturing(Device *device, rdsl_stream stream, bool *c
 }
 
 /* cuStreamGetId would ruin a capture. Nothing runs on a captured stream, so its address will do. */
-static rdsl_status cuda_stream_id(Device *device, rdsl_stream stream, uint64_t *id, rdsl_error *error) {
+static rdsl_status ask_stream_id(Device *device, rdsl_stream stream, uint64_t *id, rdsl_error *error) {
     const CudaDriver *driver = driver_of(device);
-    if (!driver->stream_id)
-        return rdsl_fail(error, RDSL_UNSUPPORTED, "the CUDA driver numbers streams only from CUDA 12.0 on");
     bool capturing;
     TRY(cuda_is_capturing(device, stream, &capturing, error));
     if (capturing) {
@@ -313,6 +311,28 @@ static rdsl_status cuda_stream_id(Device *device, rdsl_stream stream, uint64_t *
     CudaResult result = restore_capture_mode(driver, mode, driver->stream_id(stream, &number));
     *id = number;
     return cuda_check(driver, result, "identify the stream", error);
+}
+
+/* Most calls from Python come on the primary context's legacy stream, which lasts and cannot be captured. */
+static rdsl_status cuda_stream_id(Device *device, rdsl_stream stream, uint64_t *id, rdsl_error *error) {
+    CudaDevice *gpu = (CudaDevice *)device;
+    if (!gpu->driver.stream_id)
+        return rdsl_fail(error, RDSL_UNSUPPORTED, "the CUDA driver numbers streams only from CUDA 12.0 on");
+    CudaContext current = NULL;
+    if (!stream)
+        TRY(cuda_check(&gpu->driver, gpu->driver.context_current(&current), "read the current CUDA context",
+                       error));
+    bool is_legacy = !stream && (!current || current == gpu->context);
+    if (is_legacy && gpu->legacy_stream) {
+        *id = gpu->legacy_stream - 1;
+        return RDSL_OK;
+    }
+    Partition partition;
+    bool entered;
+    TRY(enter_stream(device, stream, &partition, &entered, error));
+    TRY(leave_device(device, entered, ask_stream_id(device, stream, id, error)));
+    if (is_legacy) gpu->legacy_stream = *id + 1;
+    return RDSL_OK;
 }
 
 static void cuda_close(Device *device) {

@@ -65,6 +65,8 @@ typedef struct CudaDevice {
     int handle;
     CudaContext context; /* the primary one */
     bool can_start_early, tells_coscheduling;
+    _Atomic uint64_t
+        legacy_stream;         /* 1 more than its number in that context, or 0 until the driver is asked */
     _Atomic int cluster_limit; /* 0 until the driver has been asked */
     pthread_mutex_t asking;    /* for that limit */
     void *empty_kernel;        /* the code that it was asked about, kept as unloading waits for the GPU */

@@ -13,6 +13,9 @@ START_TEST(a_stream_is_numbered_in_its_own_context) {
     rdsl_context *context;
     ASSERT_OK(open_fake(&context, &last_error));
     ck_assert_uint_eq(id_of(context, NULL), 1000);
+    long calls = fake.calls;
+    ck_assert_uint_eq(id_of(context, NULL), 1000);
+    ck_assert_int_eq(fake.calls - calls, 1);
     ck_assert_uint_eq(id_of(context, &green), 1001);
     fake.callers = &green;
     ck_assert_uint_eq(id_of(context, NULL), 1001);
