@@ -101,3 +101,26 @@ def test_a_cut_gradient_warns_once(paired):
         assert not caught
         assert [kernel(*inputs).y.requires_grad for _ in range(3)] == [paired] * 3
     assert [(each.category, each.filename) for each in caught] == [(rdslc.GradientWarning, __file__)]
+
+
+def test_a_repeated_call_binds_nothing_and_still_heeds_autograd_and_tracers(monkeypatch):
+    module = rdslc.load(ROOT / "tests/python/derivatives.rdsl", device=DEVICE)
+    square = module.square.with_backward(module.square_backward)
+
+    def check(*shape):
+        inputs, shift = (leaf(*shape), leaf(shape[-1])), leaf(shape[-1]).detach()
+        gradients = (leaf(*shape).detach(), leaf().detach())
+        ours, theirs = (function(*inputs, shift, 0.5)[:2] for function in (square, plain_square))
+        torch.testing.assert_close(*(torch.autograd.grad(each, inputs, gradients) for each in (ours, theirs)))
+        with torch.no_grad():
+            assert not square(*inputs, shift, 0.5).y.requires_grad
+
+    check(2, 3)
+    with monkeypatch.context() as patches:
+        patches.delattr(rdslc._signature.Signature, "bind")
+        check(3, 2, 5)
+    inputs = (leaf(2, 3), leaf(3), leaf(3))
+    with pytest.warns(rdslc.GradientWarning, match="no output for it"):
+        square(*inputs, 0.5)
+    tracer = torch.fx.experimental.proxy_tensor.make_fx(lambda *args: square(*args, 0.5).y, pre_dispatch=True)
+    assert f"rdslc.{square._identity}" in tracer(*inputs).code

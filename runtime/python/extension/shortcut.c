@@ -24,12 +24,15 @@ enum {
     WAITS,
     ADMITS,
     STREAM,
-    END_OF_MEMORY,
+    STORAGE,
     ADDRESS,
     FINISH
 };
 enum { STEP_KINDS, STEP_TARGET, STEP_CONVERT, STEP_EXCHANGE, STEP_DLPACK_TYPE, STEP_VIEWS_ONLY };
 enum { FRESH_PARAM, FRESH_ALLOCATE, FRESH_DTYPE };
+/* Those of Storage in _memory.py, and of Handle.parts. */
+enum { STORAGE_IS_LAZY, STORAGE_OF, STORAGE_START, STORAGE_BYTES };
+enum { HANDLE_POINTER, HANDLE_ACQUIRE, HANDLE_RELEASE };
 
 typedef struct Array {
     PyObject *object;  /* NULL for a value, and for an output until it is allocated */
@@ -52,13 +55,10 @@ typedef struct Call {
     size_t owned_count;
 } Call;
 
-static PyObject *pointer_name, *lock_name, *acquire_name, *release_name;
+static PyObject *parts_name;
 
 bool prepare_shortcuts(void) {
-    return (pointer_name = PyUnicode_InternFromString("pointer")) &&
-           (lock_name = PyUnicode_InternFromString("lock")) &&
-           (acquire_name = PyUnicode_InternFromString("acquire")) &&
-           (release_name = PyUnicode_InternFromString("release"));
+    return (parts_name = PyUnicode_InternFromString("parts")) != NULL;
 }
 
 static PyObject *item(PyObject *tuple, Py_ssize_t index) {
@@ -123,11 +123,20 @@ static uintptr_t read_tensor(const DlpackTensor *tensor, Described *array) {
     return items ? (uintptr_t)array->address + (size_t)reach * tensor->bits / 8 : 1;
 }
 
+/* Whether the array's storage holds its values, up to `end`. */
 static bool has_memory(const Call *call, PyObject *object, uintptr_t end) {
-    PyObject *end_of_memory = item(call->shortcut, END_OF_MEMORY);
-    void *limit;
-    return end_of_memory == Py_None ||
-           (ask_address(end_of_memory, object, &limit) && end <= (uintptr_t)limit);
+    PyObject *ask = item(call->shortcut, STORAGE);
+    if (ask == Py_None) return true;
+    PyObject *lazy = PyObject_CallFunctionObjArgs(item(ask, STORAGE_IS_LAZY), object, NULL);
+    PyObject *storage =
+        lazy == Py_False ? PyObject_CallFunctionObjArgs(item(ask, STORAGE_OF), object, NULL) : NULL;
+    void *start, *bytes;
+    bool holds = storage && ask_address(item(ask, STORAGE_START), storage, &start) &&
+                 ask_address(item(ask, STORAGE_BYTES), storage, &bytes) &&
+                 end <= (uintptr_t)start + (uintptr_t)bytes;
+    Py_XDECREF(lazy);
+    Py_XDECREF(storage);
+    return holds;
 }
 
 static bool describe(const Call *call, PyObject *step, PyObject *object, Described *array) {
@@ -351,10 +360,10 @@ static bool allocate_outputs(Call *call, rdsl_kernel *kernel) {
 }
 
 static PyObject *results_of(Call *call) {
-    PyObject *finish = item(call->shortcut, FINISH), *outputs = arrays_of(call, true, false);
-    if (!outputs) return NULL;
-    return finish == Py_None ? Py_XNewRef(PyList_GetItem(outputs, 0))
-                             : PyObject_CallFunctionObjArgs(finish, outputs, NULL);
+    PyObject *finish = item(call->shortcut, FINISH);
+    if (PyLong_CheckExact(finish)) return Py_NewRef(call->arrays[PyLong_AsLong(finish)].object);
+    PyObject *outputs = arrays_of(call, true, false);
+    return outputs ? PyObject_CallFunctionObjArgs(finish, outputs, NULL) : NULL;
 }
 
 /* ---- The launch ---- */
@@ -367,17 +376,15 @@ static PyObject *find_handle(Call *call, rdsl_stream *stream) {
         (!ask_address(item(shortcut, STREAM), item(shortcut, PLACE), stream) ||
          rdsl_stream_id(PyLong_AsVoidPtr(item(shortcut, CONTEXT)), *stream, &id, NULL) != RDSL_OK))
         return NULL;
-    PyObject *key =
-        Py_BuildValue("OOK", item(shortcut, MEMORY), item(shortcut, PLACE), (unsigned long long)id);
-    PyObject *handle = key ? Py_XNewRef(PyDict_GetItem(item(shortcut, HANDLES), key)) : NULL;
-    Py_XDECREF(key);
-    return own(call, handle);
+    PyObject *serial = own(call, PyLong_FromUnsignedLongLong(id));
+    PyObject *key = serial ? PyTuple_Pack(3, item(shortcut, MEMORY), item(shortcut, PLACE), serial) : NULL;
+    return own(call, key) ? own(call, Py_XNewRef(PyDict_GetItem(item(shortcut, HANDLES), key))) : NULL;
 }
 
-static void unlock(PyObject *lock) {
+static void unlock(PyObject *parts) {
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
-    Py_XDECREF(PyObject_CallMethodObjArgs(lock, release_name, NULL));
+    Py_XDECREF(PyObject_CallNoArgs(item(parts, HANDLE_RELEASE)));
     PyErr_Restore(type, value, traceback);
 }
 
@@ -387,11 +394,11 @@ typedef enum Outcome { DECLINED, LAUNCHED, FAILED } Outcome;
 static Outcome launch_on_current_stream(Call *call) {
     rdsl_stream stream = NULL;
     PyObject *handle = find_handle(call, &stream);
-    PyObject *pointer = handle ? own(call, PyObject_GetAttr(handle, pointer_name)) : NULL;
-    PyObject *lock = pointer ? own(call, PyObject_GetAttr(handle, lock_name)) : NULL;
-    if (!lock || own(call, PyObject_CallMethodObjArgs(lock, acquire_name, Py_False, NULL)) != Py_True)
+    PyObject *parts = handle ? own(call, PyObject_GetAttr(handle, parts_name)) : NULL;
+    if (!parts ||
+        own(call, PyObject_CallFunctionObjArgs(item(parts, HANDLE_ACQUIRE), Py_False, NULL)) != Py_True)
         return DECLINED;
-    rdsl_kernel *kernel = PyLong_AsVoidPtr(pointer);
+    rdsl_kernel *kernel = PyLong_AsVoidPtr(item(parts, HANDLE_POINTER));
     Outcome outcome = DECLINED;
     if (allocate_outputs(call, kernel)) {
         bool waits = item(call->shortcut, WAITS) == Py_True;
@@ -400,7 +407,7 @@ static Outcome launch_on_current_stream(Call *call) {
         if (outcome == FAILED && call->has_views && PyErr_ExceptionMatches(PyExc_ValueError))
             outcome = DECLINED;
     }
-    unlock(lock);
+    unlock(parts);
     return outcome;
 }
 

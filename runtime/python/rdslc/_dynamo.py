@@ -20,14 +20,19 @@ _PLAIN = (int, float, list, tuple)  # a list that begins so holds numbers, and m
 
 def register(function: Callable[..., Any], name: str) -> str:
     """A key for the function, as a graph can hold text but no object."""
+    global is_tracing
+    is_tracing = getattr(sys.modules.get("torch.compiler"), "is_dynamo_compiling", is_tracing)
     key = f"{name}#{next(_serials)}"
     _callables[key] = function
     return key
 
 
-def is_tracing() -> bool:
+def _is_tracing() -> bool:
     compiler = sys.modules.get("torch.compiler")
     return compiler is not None and compiler.is_dynamo_compiling()
+
+
+is_tracing = _is_tracing  # every call asks, so `register` puts PyTorch's own function here once there is one
 
 
 def untraced(function: Callable[..., Any]) -> Callable[..., Any]:

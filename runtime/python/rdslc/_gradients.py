@@ -1,6 +1,6 @@
 """with_backward: how the parameters of a kernel and of its derivative pair up."""
 
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from ._errors import Error
 from ._memory import Hazards
@@ -24,7 +24,7 @@ class Pairing:
         self.saved: list[str] = []
         self.outputs: list[str] = []  # of the forward kernel, whose gradients the backward one takes
         self.inputs: list[str] = []  # of the forward kernel, whose gradients it gives
-        self._wrapped: set[str] = set()
+        self.wrapped: set[str] = set()  # inputs of the backward kernel that take a scalar as an array
         taken = backward._signature.inputs
         settled = sizes_in(taken)
         for param in backward._signature.params:
@@ -96,7 +96,7 @@ class Pairing:
 
     def _check_alike(self, original: Param, param: Param) -> None:
         if _is_scalar_in_array(original, param):
-            self._wrapped.add(param.name)
+            self.wrapped.add(param.name)
         elif (len(original.dimensions), original.is_list) != (
             len(param.dimensions),
             param.is_list,
@@ -124,15 +124,6 @@ class Pairing:
             return {}
         arguments = self.forward._launcher_for(given).signature.with_defaults(given)
         return {name: arguments[name] for name in self._defaulted if name in arguments}
-
-    def backward_arguments(self, values: Arguments, gradients: Arguments, rooms: Arguments) -> Arguments:
-        """Each is keyed by the names of the forward kernel's parameters."""
-        arguments: dict[str, Any] = {name: values[name] for name in self.saved if name in values}
-        arguments |= {f"grad_{name}": gradients[name] for name in self.outputs}
-        arguments |= {f"grad_{name}": room for name, room in rooms.items()}
-        for name in self._wrapped:
-            arguments[name] = arguments[name][None]
-        return arguments
 
     def refuse_second_derivative(self) -> NoReturn:
         raise Error(

@@ -94,6 +94,7 @@ class Handle:
             joining = (processes.rank, processes.count, processes.callback, None)
             _native.call(runtime.rdsl_kernel_set_processes, self.pointer, *joining)
         self.lock = threading.Lock()
+        self.parts = (self.pointer, self.lock.acquire, self.lock.release)  # all that a shortcut needs
         self.always_waits = False
         self.in_graph = False
 

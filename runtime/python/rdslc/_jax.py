@@ -296,10 +296,11 @@ def call_with_backward(pairing: "Pairing", given: Arguments) -> Any:
     }
 
     def backward(saved: Arguments, gradients: Arguments) -> Any:
-        rooms = {name: jax.numpy.zeros_like(template) for name, template in templates.items()}
-        arguments = pairing.backward_arguments(
-            pairing.saved_defaults(given) | fixed | saved, gradients, rooms
-        )
+        values = pairing.saved_defaults(given) | fixed | saved
+        arguments = {name: values[name] for name in pairing.saved if name in values}
+        arguments |= {f"grad_{name}": gradients[name] for name in pairing.outputs}
+        arguments |= {f"grad_{name}": jax.numpy.zeros_like(like) for name, like in templates.items()}
+        arguments |= {name: arguments[name][None] for name in pairing.wrapped}
         outputs = _launch(pairing.backward, once_only(arguments))
         return {name: outputs[f"grad_{name}"].astype(dtypes[name]) for name in dtypes}, None
 

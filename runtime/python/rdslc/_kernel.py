@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 from weakref import WeakValueDictionary
 
-from . import _dynamo, _jax, _shortcuts, _torch_gradients, _torch_operators
+from . import _dynamo, _jax, _shortcuts, _torch_operators
 from ._errors import Error
 from ._extension import take_shortcut
 from ._gradients import Pairing
@@ -17,6 +17,7 @@ from ._operands import Operand, leading, members_of, type_name_of
 from ._program import Program, Specialty
 from ._shortcuts import Shortcut
 from ._signature import Arguments, Param
+from ._torch_gradients import Recipe
 
 _MOST_SHORTCUTS = 16  # as a call may have to try them all
 
@@ -187,6 +188,8 @@ class DifferentiableKernel(Kernel):
 
     def __init__(self, forward: Kernel, backward: Kernel) -> None:
         self._pairing = Pairing(forward, backward)
+        self._recipes: dict[tuple[Any, ...], Recipe] = {}  # by the names and the types of the arguments
+        self._positional: dict[tuple[type, ...], Recipe] = {}  # for calls that need no binding, by the types
         self._program, self._signature = forward._program, forward._signature
         self._hazards, self._launchers = forward._hazards, forward._launchers
         self._introduce(hashlib.sha256(f"{forward._identity} {backward._identity}".encode()).hexdigest())
@@ -200,13 +203,18 @@ class DifferentiableKernel(Kernel):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if _dynamo.is_tracing():
             return _dynamo.call_in_graph(self._key, args, kwargs)
+        kinds = tuple(map(type, args))
+        recipe = None if kwargs else self._positional.get(kinds)
+        if recipe and not recipe.is_watched():
+            return recipe.call(args)
         arguments = self._signature.bind(args, kwargs)
         if tensors := _torch_operators.tensors_in(arguments):
-            return (
-                _torch_operators.call(self, arguments)
-                if _torch_operators.is_traced(tensors)
-                else self._run(arguments)
-            )
+            if _torch_operators.is_traced(tensors):
+                return _torch_operators.call(self, arguments)
+            recipe, values = self._recipe_for(arguments)
+            if len(values) == len(arguments) == len(args) and recipe.is_positional and not kwargs:
+                self._positional[kinds] = recipe
+            return recipe.call(values)
         if _jax.is_traced(arguments):
             return _jax.call_with_backward(self._pairing, arguments)
         return self._pairing.forward(*args, **kwargs)
@@ -215,7 +223,15 @@ class DifferentiableKernel(Kernel):
         return self._pairing.forward.with_backward(backward)
 
     def _run(self, arguments: Arguments) -> Any:
-        return _torch_gradients.call(self._pairing, arguments)
+        recipe, values = self._recipe_for(arguments)
+        return recipe.call(values)
+
+    def _recipe_for(self, arguments: Arguments) -> tuple[Recipe, tuple[Any, ...]]:
+        given = arguments | self._pairing.saved_defaults(arguments)
+        key = (*given, *map(type, given.values()))
+        if key not in self._recipes:
+            self._recipes[key] = Recipe(self._pairing, given)
+        return self._recipes[key], tuple(given.values())
 
 
 class JoinedKernel(Kernel):

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ._memory import HOST, Arrays, Hazards, Library
+from ._memory import HOST, Gate, Hazards, Library
 from ._torch import PyTorch
 from ._types import NUMBER_TYPES, Shape
 
@@ -52,8 +52,8 @@ class NumPy(Library):
     def writable(self, array: Any) -> bool:
         return bool(array.flags.writeable)
 
-    def admits(self, hazards: Hazards, read: Arrays, written: Arrays) -> bool:
-        return all(map(self.writable, written))
+    def gate(self, hazards: Hazards) -> Gate:
+        return lambda _read, written: all(map(self.writable, written))
 
     def export(self, array: Any) -> Any:
         return array.__dlpack__()

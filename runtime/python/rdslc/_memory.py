@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ._errors import GradientWarning, warn
 from ._types import Layout, Shape
@@ -12,6 +12,7 @@ from ._types import Layout, Shape
 HOST = -1
 
 Arrays = Sequence[Any]
+Gate = Callable[[Arrays, Arrays], bool]  # of the arrays that a call reads, and of those that it writes
 Allocator = Callable[[Shape, Shape, Any], Any]
 
 
@@ -29,6 +30,15 @@ class Hazards:
             self.cuts_gradients = False
             problem = f"an input of kernel '{self.name}' needs a gradient, and will get none"
             warn(GradientWarning(f"{problem}: {self.advice}"))
+
+
+class Storage(NamedTuple):
+    """How to ask about the memory behind an array."""
+
+    is_lazy: Callable[[Any], bool]  # of an array: its values have yet to be worked out from its memory
+    of: Callable[[Any], Any]
+    start: Callable[[Any], int]
+    size: Callable[[Any], int]
 
 
 class Memory(ABC):
@@ -61,8 +71,7 @@ class Memory(ABC):
 
 class Library(Memory):
     has_scalars = False  # so `finished` may give something other than the array
-    # The address at which an array's memory ends, where its shape does not vouch for that.
-    end_of_memory: Callable[[Any], int] | None = None
+    storage: Storage | None = None  # where an array's shape does not vouch for its memory
 
     @abstractmethod
     def dtype(self, type_name: str) -> Any: ...
@@ -92,9 +101,9 @@ class Library(Memory):
     def refuse_varying(self, message: str) -> None:
         """Called if it `wants_determinism`, and the bits of this call may differ between runs."""
 
-    def admits(self, hazards: Hazards, read: Arrays, written: Arrays) -> bool:
-        """Whether a call may take a shortcut. If so, this has done the work of `before_launch`."""
-        return True
+    def gate(self, hazards: Hazards) -> Gate:
+        """Gives a test of whether a call may take a shortcut, which then does the work of `before_launch`."""
+        return lambda _read, _written: True
 
     @abstractmethod
     def export(self, array: Any) -> Any:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ._device import gpu_context
 from ._dlpack import exchange_of
 from ._launcher import Launcher
-from ._memory import HOST, Allocator, Arrays, Library
+from ._memory import HOST, Allocator, Arrays, Gate, Library, Storage
 from ._native import Access
 from ._operands import Operand, leading
 from ._packing import pack
@@ -48,11 +48,11 @@ class Shortcut(NamedTuple):
     context: int
     handles: dict[Any, Any]
     waits: bool
-    admits: Callable[[Arrays, Arrays], bool]
+    admits: Gate
     stream: Callable[[int], int]
-    end_of_memory: Callable[[Any], int] | None
+    storage: Storage | None
     address: Callable[[Any], int]
-    finish: Callable[[Arrays], Any] | None  # None if the result is the one output as it is
+    finish: Callable[[Arrays], Any] | int  # or the index of the one output, which is the result as it is
 
     @property
     def key(self) -> object:
@@ -77,10 +77,11 @@ def _step(launcher: Launcher, library: Library, name: str, value: Any) -> Step:
     )
 
 
-def _finish(launcher: Launcher, library: Library, fresh: list[Param]) -> Callable[[Arrays], Any] | None:
+def _finish(launcher: Launcher, library: Library, fresh: list[Param]) -> Callable[[Arrays], Any] | int:
     if library.has_scalars or launcher.counted or any(param.layout.fields for param in fresh):
         return partial(launcher.finish, library, fresh)
-    return None if len(launcher.signature.outputs) == 1 else launcher.signature.results
+    outputs = launcher.signature.outputs
+    return outputs[0].index if len(outputs) == 1 else launcher.signature.results
 
 
 def _are_direct(operands: list[Operand], signature: Signature, arguments: Arguments) -> bool:
@@ -124,9 +125,9 @@ def record(
         0 if place == HOST else gpu_context(place),
         launcher.handles.by_stream,
         launcher.waits or place == HOST,
-        partial(library.admits, launcher.hazards),
+        library.gate(launcher.hazards),
         library.stream,
-        library.end_of_memory,
+        library.storage,
         library.address,
         _finish(launcher, library, fresh),
     )

@@ -3,7 +3,7 @@
 import inspect
 import keyword
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from ctypes import addressof, string_at
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -154,14 +154,11 @@ class Signature:
         return arguments | {param.name: param.default for param in missing if param.name not in settled}
 
     @cached_property
-    def _make_results(self) -> Any:
-        return tuple_maker("Results", tuple(param.name for param in self.outputs))
-
-    def results(self, outputs: Iterable[Any]) -> Any:
-        """What a call returns."""
+    def results(self) -> Callable[[Iterable[Any]], Any]:
+        """Makes what a call returns of its outputs."""
         if len(self.outputs) > 1:
-            return self._make_results(outputs)
-        return next(iter(outputs), None)
+            return tuple_maker("Results", tuple(param.name for param in self.outputs))
+        return lambda outputs: next(iter(outputs), None)
 
     def outputs_of(self, results: Any) -> Arguments:
         outputs = results if len(self.outputs) > 1 else [results]

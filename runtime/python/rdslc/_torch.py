@@ -4,7 +4,7 @@ from functools import cache
 from typing import Any
 
 from ._errors import Error, warn
-from ._memory import HOST, Allocator, Arrays, Hazards, Library
+from ._memory import HOST, Allocator, Arrays, Gate, Hazards, Library, Storage
 from ._types import NUMBER_TYPES, Shape
 
 _NO_DERIVATIVE = (
@@ -27,12 +27,6 @@ def _overwritten_function(torch: Any) -> Any:
     return OverwrittenByKernel
 
 
-def _end_of_memory(tensor: Any) -> int:
-    """0 for a lazily negated tensor, whose memory does not hold its values."""
-    storage = tensor.untyped_storage()
-    return 0 if tensor.is_neg() else storage.data_ptr() + storage.nbytes()
-
-
 class PyTorch(Library):
     def __init__(self, torch: Any) -> None:
         self._torch = torch
@@ -42,16 +36,18 @@ class PyTorch(Library):
             lambda place: torch.device("cpu") if place == HOST else torch.device("cuda", place)
         )
         self._overwritten = _overwritten_function(torch)
-        self._increment_version = torch.autograd.graph.increment_version
         self._forward_ad = torch.autograd.forward_ad
         self._is_grad_enabled = torch.is_grad_enabled
         # The public forms of these take longer than a launch. PyTorch's own compiler calls them too.
+        self._increment_versions = torch._C._increment_version
+        self._any_requires_grad = torch._C._any_requires_grad
         self._jit_is_tracing = torch._C._is_tracing
         self._has_function_mode = torch._C._is_torch_function_mode_enabled
         self._dispatch_mode_count = torch._C._len_torch_dispatch_stack
         self.wants_determinism = torch._C._get_deterministic_algorithms  # type: ignore[method-assign]
         self.address = torch.Tensor.data_ptr  # type: ignore[method-assign]
-        self.end_of_memory = _end_of_memory
+        tensor, storage = torch.Tensor, torch._C.StorageBase
+        self.storage = Storage(tensor.is_neg, tensor.untyped_storage, storage.data_ptr, storage.nbytes)
         self.stream = getattr(torch._C, "_cuda_getCurrentRawStream", self.stream)  # type: ignore[method-assign]
 
     def dtype(self, type_name: str) -> Any:
@@ -92,11 +88,10 @@ class PyTorch(Library):
         """Whether a tracer, or any other mode, expects to see every operation."""
         if self._dispatch_mode_count() or self._jit_is_tracing():
             return True
+        if not self._has_function_mode():
+            return False
         native = self._torch._C
-        return bool(
-            self._has_function_mode()
-            and native._dispatch_tls_is_dispatch_key_included(native.DispatchKey.PreDispatch)
-        )
+        return bool(native._dispatch_tls_is_dispatch_key_included(native.DispatchKey.PreDispatch))
 
     def is_stand_in(self, tensor: Any) -> bool:
         """Whether it stands for a tensor in a trace."""
@@ -104,33 +99,36 @@ class PyTorch(Library):
             return bool(self._torch._is_functional_tensor(tensor))
         return bool(self._torch._subclasses.fake_tensor.is_fake(tensor))
 
-    def needs_gradient(self, tensors: Arrays) -> bool:
-        if self._is_grad_enabled():
-            for tensor in tensors:
-                if tensor.requires_grad:
-                    return True
-        return self._forward_ad._current_level >= 0 and any(map(self._has_tangent, tensors))
+    def needs_gradient(self, values: Arrays) -> bool:
+        """Any that are not tensors are passed over."""
+        if self._is_grad_enabled() and self._any_requires_grad(*values):
+            return True
+        return self._forward_ad._current_level >= 0 and any(map(self._has_tangent, values))
 
-    def _has_tangent(self, tensor: Any) -> bool:
+    def _has_tangent(self, value: Any) -> bool:
         return (
-            self._forward_ad._current_level >= 0 and self._forward_ad.unpack_dual(tensor).tangent is not None
+            self._forward_ad._current_level >= 0
+            and isinstance(value, self._torch.Tensor)
+            and self._forward_ad.unpack_dual(value).tangent is not None
         )
 
-    def admits(self, hazards: Hazards, read: Arrays, written: Arrays) -> bool:
-        if (
-            self.is_watched()
-            or (hazards.cuts_gradients and self.needs_gradient(read))
-            or (hazards.may_vary and self.wants_determinism())
-        ):
-            return False
-        if written:
-            self.before_launch(hazards, (), written)
-        return True
+    def gate(self, hazards: Hazards) -> Gate:
+        def admits(read: Arrays, written: Arrays) -> bool:
+            if (
+                self.is_watched()
+                or (hazards.cuts_gradients and self.needs_gradient(read))
+                or (hazards.may_vary and self.wants_determinism())
+            ):
+                return False
+            if written:
+                self.before_launch(hazards, (), written)
+            return True
+
+        return admits
 
     def before_launch(self, hazards: Hazards, read: Arrays, written: Arrays) -> None:
         self.tell_autograd(hazards, read, written)
-        for tensor in written:
-            self._increment_version(tensor)
+        self._increment_versions(written)
 
     def tell_autograd(self, hazards: Hazards, read: Arrays, written: Arrays) -> None:
         if read and hazards.cuts_gradients and self.needs_gradient(read):

@@ -4,7 +4,7 @@ import math
 from collections import namedtuple
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 Shape = tuple[int, ...]
@@ -82,8 +82,7 @@ def tuple_maker(name: str, fields: tuple[str, ...]) -> Callable[[Iterable[Any]],
     kind = factory(name, fields, rename=True)
     # Pickle cannot find the class by its name.
     kind.__reduce__ = lambda self: (_remake_tuple, (name, fields, tuple(map(_apart, self))))
-    maker: Callable[[Iterable[Any]], Any] = kind._make
-    return maker
+    return partial(tuple.__new__, kind)  # which, unlike _make, runs no Python code
 
 
 def _remake_tuple(name: str, fields: tuple[str, ...], parts: tuple[Any, ...]) -> Any:

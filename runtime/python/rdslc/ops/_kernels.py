@@ -55,13 +55,11 @@ def module(name: str, dtype: torch.dtype, on_cpu: bool, **defines: Any) -> Modul
 
 
 @cache
-def _pair(name: str, prefix: str, dtype: torch.dtype, on_cpu: bool, **defines: Any) -> Kernel:
+def pair(name: str, dtype: torch.dtype, on_cpu: bool, prefix: str = "", **defines: Any) -> Kernel:
+    """A forward kernel that has no backward one with its prefix shares the plain one."""
     kernels = module(name, dtype, on_cpu, **defines)
-    return kernels[f"{prefix}forward"].with_backward(kernels[f"{prefix}backward"])
-
-
-def pair(name: str, like: torch.Tensor, prefix: str = "", **defines: Any) -> Kernel:
-    return _pair(name, prefix, like.dtype, like.is_cpu, **defines)
+    backward = f"{prefix}backward" if f"{prefix}backward" in list(kernels) else "backward"
+    return kernels[f"{prefix}forward"].with_backward(kernels[backward])
 
 
 def wait() -> None:

@@ -7,23 +7,22 @@ from torch import Tensor
 
 from ._kernels import operator, pair, wide_type
 
-
-def _joined(input: Tensor, normalized_shape: Sequence[int], **weights: Tensor | None) -> list[Tensor | None]:
-    """The input and the weights, with the normalised axes as one."""
-    shape = tuple(normalized_shape)
-    if not shape or input.shape[-len(shape) :] != shape:
-        raise ValueError(
-            f"normalized_shape is {shape}, which is not the end of the input's {tuple(input.shape)}"
-        )
-    for name, weight in weights.items():
-        if weight is not None and weight.shape != shape:
-            raise ValueError(f"'{name}' has the shape {tuple(weight.shape)}, but normalized_shape is {shape}")
-    tensors = [input, *weights.values()]
-    return tensors if len(shape) == 1 else [x if x is None else x.flatten(-len(shape)) for x in tensors]
+_EPSILONS = {dtype: torch.finfo(dtype).eps for dtype in (torch.float32, torch.float64)}
 
 
-def _shaped_like(y: Tensor, input: Tensor) -> Tensor:
-    return y if y.ndim == input.ndim else y.view(input.shape)
+def _flattened(x: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """With the normalised axes as one."""
+    if len(shape) == 1 and x.ndim and x.shape[-1] == shape[0]:
+        return x
+    if not shape or x.shape[-len(shape) :] != shape:
+        raise ValueError(f"normalized_shape is {shape}, which is not the end of the input's {tuple(x.shape)}")
+    return x.flatten(-len(shape))
+
+
+def _vector(weight: Tensor, shape: tuple[int, ...], name: str) -> Tensor:
+    if weight.shape != shape:
+        raise ValueError(f"'{name}' has the shape {tuple(weight.shape)}, but normalized_shape is {shape}")
+    return weight if len(shape) == 1 else weight.flatten()
 
 
 @operator
@@ -31,11 +30,12 @@ def rms_norm(
     input: Tensor, normalized_shape: Sequence[int], weight: Tensor | None = None, eps: float | None = None
 ) -> Tensor:
     """As torch.nn.functional.rms_norm. The result has the input's dtype, whatever the weight's."""
-    x, gain = _joined(input, normalized_shape, weight=weight)
-    assert x is not None
-    gain = x.new_ones(x.shape[-1]) if gain is None else gain
-    eps = torch.finfo(wide_type(x.dtype)).eps if eps is None else eps
-    return _shaped_like(pair("rms_norm", x)(x, gain, eps).y, input)
+    shape = tuple(normalized_shape)
+    x = _flattened(input, shape)
+    gain = x.new_ones(x.shape[-1]) if weight is None else _vector(weight, shape, "weight")
+    eps = _EPSILONS[wide_type(x.dtype)] if eps is None else eps
+    y = pair("rms_norm", x.dtype, x.is_cpu)(x, gain, eps).y
+    return y if x is input else y.view(input.shape)
 
 
 @operator
@@ -47,8 +47,12 @@ def layer_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """As torch.nn.functional.layer_norm. The result has the input's dtype, whatever the weight's."""
-    x, gain, bias = _joined(input, normalized_shape, weight=weight, bias=bias)
-    assert x is not None
-    gain = (x if bias is None else bias).new_ones(x.shape[-1]) if gain is None else gain
-    bias = torch.zeros_like(gain) if bias is None else bias
-    return _shaped_like(pair("layer_norm", x)(x, gain, bias, eps).y, input)
+    shape = tuple(normalized_shape)
+    x = _flattened(input, shape)
+    if weight is None:
+        gain = (x if bias is None else bias).new_ones(x.shape[-1])
+    else:
+        gain = _vector(weight, shape, "weight")
+    bias = torch.zeros_like(gain) if bias is None else _vector(bias, shape, "bias")
+    y = pair("layer_norm", x.dtype, x.is_cpu)(x, gain, bias, eps).y
+    return y if x is input else y.view(input.shape)

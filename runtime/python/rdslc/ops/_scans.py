@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from ._exponentials import axis_of
+from ._exponentials import along, axis_of
 from ._kernels import module, operator, pair, refuse
 
 
@@ -13,12 +13,7 @@ from ._kernels import module, operator, pair, refuse
 def cumsum(input: Tensor, dim: int, *, dtype: torch.dtype | None = None, out: None = None) -> Tensor:
     """As torch.cumsum."""
     refuse(out=out)
-    x, axis = input if dtype is None else input.to(dtype), axis_of(dim, input)
-    if axis == x.ndim - 1:
-        return pair("cumsum", x)(x)
-    if x.ndim == 0:
-        return pair("cumsum", x)(x[None])[0]
-    return pair("cumsum", x, "inner_")(x.flatten(axis + 1)).view(x.shape)
+    return along("cumsum", input if dtype is None else input.to(dtype), dim)
 
 
 @operator
@@ -33,12 +28,14 @@ def index_add(
         raise TypeError(f"'index' must be a vector of int32 or int64, not {given}")
     if source.dtype is not input.dtype:
         raise TypeError(f"'source' is {source.dtype}, and the input is {input.dtype}")
-    x, index, source = (each if each.ndim else each[None] for each in (input, index, source))
+    x, index, source = [each if each.ndim else each[None] for each in (input, index, source)]
     before, after = x.shape[:axis], x.shape[axis + 1 :]
     if source.shape != (wanted := (*before, *index.shape, *after)):
         raise ValueError(f"'source' has the shape {tuple(source.shape)}, where this index needs {wanted}")
     width = math.prod(after)
-    x, source = (each.reshape(*each.shape[: axis + 1], width) for each in (x, source))
+    if len(after) != 1:
+        x, source = (each.reshape(*each.shape[: axis + 1], width) for each in (x, source))
     offsets, order = module("index_add", x.dtype, x.is_cpu, FLAT=not after).sort(index, x.shape[axis])
-    kernel = pair("index_add", x, FLAT=not after)
-    return kernel(x, index, offsets, order, source, width, alpha).view(input.shape)
+    kernel = pair("index_add", x.dtype, x.is_cpu, FLAT=not after)
+    y = kernel(x, index, offsets, order, source, width, alpha)
+    return y if len(after) == 1 else y.view(input.shape)

@@ -46,7 +46,10 @@ def segment_reduce(
     offsets = torch.nn.functional.pad(bounds.cumsum(-1), (1, 0)) if offsets is None else offsets.long()
     kind, reducer, identity = _KINDS[reduce]
     width = math.prod(data.shape[axis + 1 :])
-    x = data.reshape(*data.shape[: axis + 1], width)
-    kernel = pair("segment_reduce", x, KIND=kind, FLAT=data.ndim == axis + 1, Reducer=f"{reducer}<W>")
+    is_shaped = data.ndim == axis + 2
+    x = data if is_shaped else data.reshape(*data.shape[: axis + 1], width)
+    kernel = pair(
+        "segment_reduce", x.dtype, x.is_cpu, KIND=kind, FLAT=data.ndim == axis + 1, Reducer=f"{reducer}<W>"
+    )
     y = kernel(x, offsets, width, identity if initial is None else initial, initial is not None, covers)
-    return y.view(*y.shape[:-1], *data.shape[axis + 1 :])
+    return y if is_shaped else y.view(*y.shape[:-1], *data.shape[axis + 1 :])

@@ -14,7 +14,8 @@ MOST = 1024
 @operator
 def _select(input: Tensor, k: int, dim: int, largest: bool) -> tuple[Tensor, Tensor]:
     axis = axis_of(dim, input)
-    x = input.movedim(axis, -1) if input.ndim else input[None]
+    is_last = axis == input.ndim - 1
+    x = input if is_last else input.movedim(axis, -1) if input.ndim else input[None]
     if not 0 <= k <= x.shape[-1]:
         raise ValueError(f"k is {k}, but the axis has {x.shape[-1]} items")
     if k > MOST:
@@ -24,7 +25,11 @@ def _select(input: Tensor, k: int, dim: int, largest: bool) -> tuple[Tensor, Ten
         indices = torch.empty_like(values, dtype=torch.int64)
     else:
         rank_type = "u64" if x.dtype is torch.float64 else "u32"
-        values, indices = pair("topk", x, "" if largest else "least_", K=max(int(k), 1), U=rank_type)(x)
+        values, indices = pair(
+            "topk", x.dtype, x.is_cpu, "" if largest else "least_", K=max(int(k), 1), U=rank_type
+        )(x)
+    if is_last:
+        return values, indices
     return (values.movedim(-1, axis), indices.movedim(-1, axis)) if input.ndim else (values[0], indices[0])
 
 
