@@ -58,4 +58,4 @@ def test_targets_name_what_they_hold_us_to(tmp_path):
 def test_the_operators_benchmark_runs():
     script = Path(__file__).parent / "operators.py"
     printed = run(sys.executable, script, "--no-compile", "bfloat16,both", CUDA_VISIBLE_DEVICES="")
-    assert sum(line.startswith("ops.") for line in printed.splitlines()) == 9
+    assert sum(line.startswith("ops.") for line in printed.splitlines()) == 10
