@@ -1,6 +1,6 @@
 # `make bench` runs the whole benchmark. It needs a GPU, nvcc, GNU time, and a Python with
 # PyTorch, Triton, CuPy and Matplotlib; Liger is a peer if liger-kernel is installed.
-# The results, their table and their charts go to $(BENCH).
+# The results, and the pages and charts made from them, go to $(BENCH).
 NVCC ?= nvcc
 BENCH_ARCH ?= sm_90
 BENCH_PYTHON ?= python3
@@ -8,8 +8,9 @@ BENCH_SEED ?= 1
 BENCH := $(BUILD)/tests/bench
 BENCH_TSV ?= $(BENCH)/results.tsv
 
-# The include folder of CCCL 3.2 or newer. If it is not given, micromamba fetches one.
-CCCL ?= $(BUILD)/cccl/include/cccl
+# The include folder of CCCL 3.6 or newer. If it is not given, pip fetches the package that has it.
+FETCHED_CCCL := $(BUILD)/cccl/cuda/cccl/headers/include
+CCCL ?= $(FETCHED_CCCL)
 
 BENCH_SOURCES := $(wildcard $(foreach part,harness peers workloads,$(addprefix tests/bench/$(part)/*.,cpp cu)))
 BENCH_OBJECTS := $(BENCH_SOURCES:%=$(BUILD)/%.o)
@@ -30,7 +31,7 @@ bench: $(BENCH)/bench all python
 	$(BENCH_SCRIPT)/startup.py --tsv $(BENCH_TSV) || status=1; \
 	$(BENCH_SCRIPT)/natural.py all --seed $(BENCH_SEED) --tsv $(BENCH_TSV) || status=1; \
 	$(BENCH_HOST_ROWS) --tsv $(BENCH_TSV) || status=1; \
-	$(BENCH_SCRIPT)/report.py $(BENCH_TSV) --charts $(BENCH)/charts > $(BENCH)/results.md || status=1; \
+	$(BENCH_SCRIPT)/report.py $(BENCH_TSV) --into $(BENCH) || status=1; \
 	exit $$status
 
 # These two need no GPU.
@@ -48,7 +49,7 @@ $(BENCH_OBJECTS): $(BUILD)/%.o: % | $(CCCL)
 	@mkdir -p $(@D)
 	$(NVCC) $(BENCH_FLAGS) -MMD -MP -c $< -o $@
 
-$(BUILD)/cccl/include/cccl:
-	micromamba create --yes --quiet --no-deps --channel conda-forge --prefix $(abspath $(BUILD)/cccl) 'cccl>=3.2'
+$(FETCHED_CCCL):
+	$(BENCH_PYTHON) -m pip install --quiet --disable-pip-version-check --no-deps --target $(BUILD)/cccl cuda-cccl==1.2.1
 
 -include $(wildcard $(BENCH_OBJECTS:.o=.d))

@@ -90,11 +90,7 @@ def record_limit(options, workload, size, kibibytes, limit):
 
 
 def compile_time(options, folder):
-    """Whole processes are timed, on both sides."""
-
-    def nvcc(stage):
-        command = [options.nvcc, "-arch=sm_90", f"-I{options.cccl}", stage, HOST / "cub_sum.cu"]
-        return results.microseconds(lambda: run(*command, "-o", folder / "cub_sum"))
+    """Whole processes are timed, from source to PTX on both sides."""
 
     def command(source):
         return [options.build / "rdslc", source, "--arch", "sm_90", "-o", folder / "module.ptx"]
@@ -102,12 +98,13 @@ def compile_time(options, folder):
     plain = results.KERNELS / "flat_sum.rdsl"
     samples = sorted((ROOT / "samples").glob("*.rdsl"))
     times = {s: results.median_microseconds(lambda s=s: run(*command(s)), 9) for s in [plain, *samples]}
-    to_ptx, whole = nvcc("-ptx"), nvcc("-c")
-    common = {"workload": "source_to_ptx", "target": "1000 x faster than nvcc", "unit": "us"}
-    common |= {"peer": "nvcc", "peer_time": whole, "other_peers": f"nvcc_to_ptx={to_ptx:.0f}"}
+    nvcc = [options.nvcc, "-arch=sm_90", f"-I{options.cccl}", "-ptx", HOST / "cub_sum.cu"]
+    theirs = results.microseconds(lambda: run(*nvcc, "-o", folder / "cub_sum.ptx"))
+    common = {"workload": "source_to_ptx", "target": "500 x faster than nvcc", "unit": "us"}
+    common |= {"peer": "nvcc", "peer_time": theirs}
     for size, source in ("sum", plain), ("slowest_sample", max(samples, key=times.get)):
         ours = times[source]
-        results.record(options.tsv, 1000 * ours <= whole, size=size, ours=ours, note=source.name, **common)
+        results.record(options.tsv, 500 * ours <= theirs, size=size, ours=ours, note=source.name, **common)
     peak = max(peak_kibibytes(command(source), folder) for source in times)
     record_limit(options, "compiler_memory", "largest_sample", peak, 20 * 1024)
 

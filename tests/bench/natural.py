@@ -18,7 +18,7 @@ from pathlib import Path
 
 import results
 import torch
-from suites import applications, kernelbench, keys, rows, scans, selection, sweep, values
+from suites import applications, axes, kernelbench, keys, rows, scans, selection, sweep, values
 from suites.case import (
     COMPILED,
     COPY,
@@ -42,6 +42,7 @@ import rdslc
 SUITES = {
     "sweep": sweep,
     "kernelbench": kernelbench,
+    "axes": axes,
     "applications": applications,
     "rows": rows,
     "values": values,
@@ -383,7 +384,8 @@ def main():
     if options.profile:
         if not options.on_gpu:
             sys.exit("--profile needs a GPU")
-        sys.exit(not all([profile(case, options) for case in cases.values()]))
+        failures = sum(not profile(case, options) for case in cases.values())
+        sys.exit(f"{failures} cases failed" if failures else 0)
     device = torch.cuda.get_device_name() if options.on_gpu else "the CPU device"
     peer_times = PeerTimes(options.peer_times, device)
     compiling = results.microseconds(lambda: compile_in_parallel(options, cases, peer_times))
@@ -391,6 +393,10 @@ def main():
         timer = Timer(options.on_gpu)
     print(f"Workers compiled for {compiling / 1e6:.0f} s. Times are in microseconds.")
     print(f"The floor is for {timer.read_bandwidth / 1e3:.0f} GB/s, on {device}.")
+    row = {"workload": results.DEVICE, "size": device, "ours": timer.read_bandwidth / 1e3, "unit": "GB/s"}
+    results.add_row(
+        options.tsv, True, target=results.REPORTED_ONLY, note=f"PyTorch {torch.__version__}", **row
+    )
     failures = 0
     for suite in dict.fromkeys(suite for suite, _ in cases):
         its_cases = [case for key, case in cases.items() if key[0] == suite]

@@ -9,6 +9,7 @@ KERNELS = Path(__file__).parent / "kernels"
 COLUMNS = ["workload", "size", "ours", "peer", "peer_time", "floor"]
 COLUMNS += ["target", "unit", "other_peers", "settings", "note", "verdict"]
 REPORTED_ONLY = "reported only"
+DEVICE = "device"  # the workload of a row that names it, and gives its read bandwidth
 
 
 def read(path):

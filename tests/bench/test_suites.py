@@ -22,7 +22,7 @@ def test_every_case_agrees_with_pytorch():
     printed = natural("all", "--seed=1", "--seed=2")
     assert "FAILED" not in printed
     right = sum(line.endswith(" right") for line in printed.splitlines())
-    assert right == 2 * (60 + 44) + 34 + 10 + 128 + 10 + 20 + 15
+    assert right == 2 * (60 + 44) + 34 + 21 + 10 + 128 + 10 + 20 + 15
 
 
 def test_saved_times_of_peers_are_used_again(tmp_path):
@@ -37,7 +37,7 @@ def test_rows_can_be_timed_beside_the_copy_alone(tmp_path):
     path = tmp_path / "rows.tsv"
     natural("rows", "rms_norm*bf16_768", "--no-peers", "--tsv", path)
     with path.open() as file:
-        forward, backward = csv.DictReader(file, delimiter="\t")
+        _device, forward, backward = csv.DictReader(file, delimiter="\t")
     assert re.fullmatch(r"copy=[\d.]+", forward["other_peers"]) and forward["peer_time"] == "-"
     assert forward["target"] == "at most 1.05 x a copy"
     assert (backward["target"], backward["verdict"]) == (

@@ -27,20 +27,6 @@ std::string one_line(std::string text) {
     return text.substr(0, 240);
 }
 
-double time_of(const Result &result, const std::string &who) {
-    if (who == FLOOR) return result.floor;
-    return result.peers.count(who) ? result.peers.at(who) : NAN;
-}
-
-// The peer that the target names, or else the fastest.
-std::string main_peer(const Result &result) {
-    for (const Target &target : result.targets)
-        if (target.against != FLOOR) return target.against;
-    auto best = std::min_element(result.peers.begin(), result.peers.end(),
-                                 [](const auto &a, const auto &b) { return a.second < b.second; });
-    return best == result.peers.end() ? "-" : best->first;
-}
-
 // "?" if all that was measured is on target, but a peer that a target names did not run.
 std::string verdict(const Result &result) {
     if (!result.problem.empty()) return "FAILED";
@@ -65,7 +51,7 @@ void append(const std::string &path, const std::vector<std::string> &cells) {
 void write_time(const Result &result, const std::string &tsv, const std::string &others) {
     std::vector<std::string> targets;
     for (const Target &target : result.targets) targets.push_back(target.text);
-    std::string peer = main_peer(result), state = verdict(result);
+    std::string peer = best_peer(result), state = verdict(result);
     std::string note =
         joined({one_line(result.problem), result.remark, state == "?" ? "the peer did not run" : ""}, "; ");
     append(tsv, {result.workload, result.size, figure(result.ours, 3), peer, figure(time_of(result, peer), 3),
@@ -81,6 +67,20 @@ void write_workspace(const Result &result, const std::string &tsv) {
 
 } // namespace
 
+std::string best_peer(const Result &result) {
+    std::string best = "-";
+    for (const auto &[name, time] : result.peers)
+        if (name != BY_HAND && name != PLAIN_SUM && (best == "-" || time < result.peers.at(best)))
+            best = name;
+    return best;
+}
+
+double time_of(const Result &result, const std::string &who) {
+    if (who == FLOOR) return result.floor;
+    auto found = result.peers.find(who == BEST_PEER ? best_peer(result) : who);
+    return found == result.peers.end() ? NAN : found->second;
+}
+
 void start_report(const std::string &tsv) {
     std::printf(TABLE_LINE, "workload", "size", "ours us", "/floor", "peer", "peer us", "/peer", "grid", "",
                 "");
@@ -91,7 +91,7 @@ void start_report(const std::string &tsv) {
 }
 
 void report(const Result &result, const std::string &tsv) {
-    std::string peer = main_peer(result);
+    std::string peer = best_peer(result);
     std::vector<std::string> others;
     for (const auto &[name, time] : result.peers)
         if (name != peer) others.push_back(name + "=" + figure(time));

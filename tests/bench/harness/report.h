@@ -23,6 +23,12 @@ struct Result {
         : workload(row.workload), size(row.size), variant(variant), targets(row.targets) {}
 };
 
+// The fastest that ran, or "-".
+std::string best_peer(const Result &result);
+
+// Of a peer, the best peer or the floor.
+double time_of(const Result &result, const std::string &who);
+
 // An empty path writes no TSV.
 void start_report(const std::string &tsv);
 void report(const Result &result, const std::string &tsv);

@@ -78,7 +78,11 @@ struct Target {
     std::string text;
 };
 
-inline const std::string FLOOR = "floor";
+inline const std::string FLOOR = "floor", BEST_PEER = "the best peer";
+
+// Timed as peers are, but never the best one: a kernel tuned for the row, and a sum that is not exact.
+inline const std::string BY_HAND = "by_hand", PLAIN_SUM = "plain_sum";
+
 Target at_most(double ratio, const std::string &against);
 Target faster(double factor, const std::string &against);
 

@@ -83,8 +83,8 @@ void require_usable_device(const Failure &failure) {
 
 class Runner {
   public:
-    Runner(const Options &options, const Hung &hung, Progress &progress)
-        : options(options), hung(hung), progress(progress) {
+    Runner(const Options &options, const Deaths &deaths, Progress &progress)
+        : options(options), deaths(deaths), progress(progress) {
         open_device(!options.on_cpu);
         rdsl_error error;
         if (rdsl_context_create(options.on_cpu ? "cpu" : "cuda", &context, &error))
@@ -113,7 +113,7 @@ class Runner {
 
   private:
     const Options &options;
-    const Hung &hung;
+    const Deaths &deaths;
     Progress &progress;
     rdsl_context *context;
     std::vector<Result> results;
@@ -144,7 +144,11 @@ class Runner {
 
     void run_peer(const Row &row, const Peer &peer, Result &result) {
         std::string remark;
+        std::snprintf(progress.in_peer, sizeof progress.in_peer, "%s", peer.name.c_str());
         try {
+            auto death = deaths.peers.find({result.workload, peer.name});
+            if (death != deaths.peers.end()) throw Failure("skipped after " + death->second);
+            alarm(peer.name == BY_HAND ? KERNEL_SECONDS : SETUP_SECONDS); // libraries take time to load
             auto wait = [] { check(cudaStreamSynchronize(device.stream)); };
             double time = measure(row, peer.prepare(), wait, peer.check ? peer.check : row.check, remark);
             result.peers[peer.name] = time;
@@ -152,12 +156,13 @@ class Runner {
             require_usable_device(failure);
             remark = failure.what();
         }
+        progress.in_peer[0] = '\0';
         if (!remark.empty()) result.remark += "(" + peer.name + ": " + remark + ")";
     }
 
     void run_ours(const Row &row, Result &result) {
         try {
-            if (hung.count({result.workload, progress.variant}))
+            if (deaths.hung.count({result.workload, progress.variant}))
                 throw Failure("skipped, as an earlier size hung");
             alarm(SETUP_SECONDS);
             OurKernel kernel(context, options.kernels, row, result.variant);
@@ -186,7 +191,7 @@ class Runner {
             for (const Result &row : results) {
                 if (row.workload != entry.workload || row.variant != variant) continue;
                 ours += std::log(row.ours);
-                theirs += row.peers.count(peer) ? std::log(row.peers.at(peer)) : NAN;
+                theirs += std::log(time_of(row, peer));
                 count++;
             }
             Result mean(entry, variant);
@@ -200,9 +205,9 @@ class Runner {
 
 } // namespace
 
-void run_cases(const Cases &cases, const Options &options, const Hung &hung, Progress &progress) {
+void run_cases(const Cases &cases, const Options &options, const Deaths &deaths, Progress &progress) {
     alarm(SETUP_SECONDS);
-    Runner runner(options, hung, progress);
+    Runner runner(options, deaths, progress);
     for (; progress.row < cases.size(); progress.row++) {
         runner.run(cases[progress.row]);
         progress.variant = 0;

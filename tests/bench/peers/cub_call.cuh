@@ -4,7 +4,7 @@
 
 #include <cub/version.cuh>
 
-static_assert(CUB_VERSION >= 300200, "CUB 3.2 or newer is needed: set CCCL to its include folder");
+static_assert(CUB_VERSION >= 300600, "CUB 3.6 or newer is needed: set CCCL to its include folder");
 
 // Wraps one of CUB's two-step calls, given as step(storage, bytes, set).
 template <class Step> Call cub_call(Step step) {

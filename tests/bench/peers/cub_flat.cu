@@ -54,7 +54,10 @@ struct ReadyStorage {
         return memory;
     }
     void *allocate(cuda::stream_ref, size_t bytes, size_t = 0) { return allocate_sync(bytes); }
-    void deallocate(cuda::stream_ref, void *, size_t, size_t = 0) {}
+    void deallocate_sync(void *, size_t, size_t = 0) noexcept {}
+    void deallocate(cuda::stream_ref, void *, size_t, size_t = 0) noexcept {}
+    bool operator==(const ReadyStorage &other) const { return memory == other.memory; }
+    bool operator!=(const ReadyStorage &other) const { return memory != other.memory; }
 };
 
 } // namespace

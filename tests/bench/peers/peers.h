@@ -35,6 +35,19 @@ Call cub_row_sums(Array<float> x, int width, Array<float> sums);
 Call cub_running_sum(Array<float> x, Array<float> y);
 Call cub_keep_below(Array<float> x, float limit, Array<float> kept, Array<int64_t> count);
 
+// cub::DeviceTopK, whose results are not sorted and whose ties fall any way.
+Call cub_top(Array<float> x, Array<float> values, Array<int64_t> indices);
+
+// A histogram in shared memory, of up to 8,192 groups.
+Call plain_group_sums(Array<int32_t> group, Array<float> x, Array<float> sums);
+
+// Kernels tuned for one row, which show what its target may ask. They take aligned arrays of whole tiles and
+// finite items, and check no bounds.
+Call sum_by_key_by_hand(Array<int32_t> key, Array<float> x, Array<int32_t> keys, Array<float> sums,
+                        Array<int64_t> count);
+Call segment_sums_by_hand(Array<float> x, Array<int32_t> offsets, Array<float> sums);
+Call exact_group_sums_by_hand(Array<int32_t> group, Array<float> x, Array<float> sums);
+
 template <class T> struct Csr {
     Array<int32_t> offsets, column;
     Array<T> value;

@@ -27,10 +27,13 @@ def plain_kernel(name):
     return cupy.RawKernel((FOLDER / "plain.cu").read_text(), name)
 
 
-def launch(name, blocks, threads, *arguments):
+def launch(name, blocks, threads, *arguments, shared_bytes=0):
     """On the default stream, which CuPy and PyTorch share."""
     words = [numpy.uint64(a.data_ptr()) if torch.is_tensor(a) else numpy.int32(a) for a in arguments]
-    plain_kernel(name)((blocks,), (threads,), tuple(words))
+    kernel = plain_kernel(name)
+    if shared_bytes:
+        kernel.max_dynamic_shared_size_bytes = shared_bytes
+    kernel((blocks,), (threads,), tuple(words), shared_mem=shared_bytes)
 
 
 def batch_norm_statistics(small):

@@ -84,8 +84,14 @@ def dense_groups(reducer, count, small):
             return x.new_zeros(groups).index_add_(0, group, x)
         return group.new_zeros(groups).scatter_reduce_(0, group.long(), x.int(), "amax")
 
-    name = f"dense_{reducer[:3]}_{reducer[4:-1]}_{count}"
-    return Case(name, source, make, eager, limits={FLOOR: 2}, sizes={"k": groups}, compiled=False)
+    def cuda(group, x):
+        y = (x if is_sum else group).new_zeros(groups)
+        launch(job, BLOCKS // 8, 1024, group, x, items, groups, y, shared_bytes=y.nbytes)
+        return y
+
+    job = f"dense_{reducer[:3]}_{reducer[4:-1]}"
+    options = {"limits": {FLOOR: 2}, "sizes": {"k": groups}, "compiled": False, "cuda": cuda}
+    return Case(f"{job}_{count}", source, make, eager, 1.3, **options)
 
 
 def grouped_values(small):

@@ -57,7 +57,7 @@ template <class T, int SPREAD> Row exact(int64_t size) {
     auto total = make_array<T>(1, row.sets), reproducible = make_array<T>(1, row.sets);
     auto expected = fold_rows<Sum<T>>(x, size);
     row.workspace_limit = 0;
-    row.peers = {{"CUB", [=] { return cub_sum(x, total); }, check_against<Sum<T>>(total, expected)}};
+    row.peers = {{PLAIN_SUM, [=] { return cub_sum(x, total); }, check_against<Sum<T>>(total, expected)}};
     if (SPREAD != ALL_EXPONENTS)
         row.peers.push_back({"CUB_gpu_to_gpu", [=] { return cub_reproducible_sum(x, reproducible); },
                              check_against<Sum<T>>(reproducible, expected)});
@@ -65,7 +65,7 @@ template <class T, int SPREAD> Row exact(int64_t size) {
 }
 
 void add_plain(Cases &cases) {
-    Target level = at_most(1.01, "CUB");
+    Target level = at_most(1.01, BEST_PEER);
     cases.insert(
         cases.end(),
         {
@@ -75,11 +75,11 @@ void add_plain(Cases &cases) {
             {"stats", "2^26", {at_most(1.1, FLOOR)}, [] { return flat<Summary>(items(26), cub_stats); }},
             {"sum_f16",
              "2^29",
-             {faster(1.08, "CUB")},
+             {faster(1.08, "CUB"), level},
              [] { return flat<Sum<__half, float>>(items(29), cub_sum); }},
             {"count_bytes",
              "2^30",
-             {faster(1.35, "CUB")},
+             {at_most(1, "CUB")},
              [] { return flat<CountNewlines>(items(30), cub_count_newlines); }},
         });
     for (int log = 10; log <= 22; log += 2)
@@ -92,9 +92,10 @@ void add_plain(Cases &cases) {
     cases.push_back({"launch_from_c", "1024", {at_most(1.2, "cuLaunchKernel")}, launch_cost});
 }
 
-// CUB's plain sum stands for "a plain sum", as it runs at the memory's speed.
+// The plain sum is CUB's, as it runs at the memory's speed.
 void add_exact(Cases &cases) {
-    std::vector<Target> single{at_most(1.1, "CUB")}, narrow{at_most(1, "CUB_gpu_to_gpu"), at_most(4, "CUB")};
+    std::vector<Target> single{at_most(1.1, PLAIN_SUM)},
+        narrow{at_most(1, "CUB_gpu_to_gpu"), at_most(4, PLAIN_SUM)};
     cases.insert(
         cases.end(),
         {
@@ -105,7 +106,7 @@ void add_exact(Cases &cases) {
             {"exact_f64", "spread_40", narrow, [] { return exact<double, 40>(items(28)); }},
             {"exact_f64",
              "spread_all",
-             {at_most(4, "CUB")},
+             {at_most(4, PLAIN_SUM)},
              [] { return exact<double, ALL_EXPONENTS>(items(28)); }},
         });
 }

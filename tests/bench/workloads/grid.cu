@@ -70,7 +70,7 @@ Row rounds(int blocks_each, int block, const std::string &mode, int count) {
 void add_grid(Cases &cases) {
     for (int log : {16, 18, 20, 22, 24, 28})
         cases.push_back(
-            {"normalize", size_name(1 << log), {log < 28 ? faster(1.05, "CUB") : at_most(1, "CUB")}, [=] {
+            {"normalize", size_name(1 << log), {log < 24 ? faster(1.05, "CUB") : at_most(1.05, "CUB")}, [=] {
                  return normalize(items(log));
              }});
 

@@ -31,7 +31,12 @@ template <class R> Row groups(int64_t count, int64_t used) {
         [=] ANYWHERE(int64_t place) { return R::lift(x[shuffled(place, size)], shuffled(place, size)); });
     row.arguments = {in(group), in(x), out(y)};
     row.check = check_against<R>(y, expected);
-    if (std::is_same_v<R, Sum<float>>) row.workspace_limit = shaped_workspace_limit(input_bytes);
+    if constexpr (std::is_same_v<R, Sum<float>>) {
+        if (count <= 4096) row.peers = {{"plain_CUDA", [=] { return plain_group_sums(group, x, y); }}};
+        row.workspace_limit = shaped_workspace_limit(input_bytes);
+    }
+    if constexpr (std::is_same_v<R, ExactSum<float, 40>>)
+        row.peers = {{BY_HAND, [=] { return exact_group_sums_by_hand(group, x, y); }}};
     return row;
 }
 
@@ -45,12 +50,12 @@ void add(Cases &cases, const char *workload, std::vector<Target> targets, std::v
 } // namespace
 
 void add_groups(Cases &cases) {
-    std::vector<Target> near_floor{at_most(1.4, FLOOR)};
+    std::vector<Target> near_floor{at_most(1.4, FLOOR), at_most(1.3, "plain_CUDA")};
     add<Sum<float>>(cases, "groups", near_floor, {2, 4, 8, 10, 12});
-    add<Sum<float>>(cases, "groups", {at_most(1, "PyTorch")}, {16});
+    add<Sum<float>>(cases, "groups", {at_most(1, BEST_PEER)}, {16});
     cases.push_back({"groups_one_used", "256", near_floor, [] { return groups<Sum<float>>(256, 1); }});
     cases.push_back({"groups_one_used", "2^16", {}, [] { return groups<Sum<float>>(1 << 16, 1); }});
-    add<ExactSum<float, 40>>(cases, "exact_groups", {}, {2, 8, 12});
+    add<ExactSum<float, 40>>(cases, "exact_groups", {at_most(3, FLOOR)}, {2, 8, 12});
     add<Sum<double>>(cases, "cliff_group_f64", {}, {4, 12});
     add<IntegerSum<int32_t>>(cases, "cliff_group_i32", {}, {4, 12});
     add<Max<float>>(cases, "cliff_group_max", {}, {4, 12});

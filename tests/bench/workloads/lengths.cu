@@ -65,9 +65,10 @@ std::vector<Lengths> all_lengths() {
     return all;
 }
 
-void add_some_lengths(Cases &cases, const std::string &workload, Row (*make)(Lengths)) {
+void add_some_lengths(Cases &cases, const std::string &workload, Row (*make)(Lengths),
+                      std::vector<Target> targets) {
     for (Lengths lengths : {Lengths{Lengths::uniform, 16}, {Lengths::uniform, 4096}, {Lengths::power_law, 0}})
-        cases.push_back({workload, lengths.name(), {}, [=] { return make(lengths); }});
+        cases.push_back({workload, lengths.name(), targets, [=] { return make(lengths); }});
 }
 
 Array<int32_t> make_offsets(Lengths lengths, int64_t size) {

@@ -10,11 +10,12 @@ struct Lengths {
     std::string name() const;
 };
 
-// Those that have targets.
+// Those of the main rows.
 std::vector<Lengths> all_lengths();
 
-// Adds rows with no target, for short, long and mixed lengths.
-void add_some_lengths(Cases &cases, const std::string &workload, Row (*make)(Lengths));
+// Adds rows for short, long and mixed lengths.
+void add_some_lengths(Cases &cases, const std::string &workload, Row (*make)(Lengths),
+                      std::vector<Target> targets = {});
 
 // Cuts 0..size into segments, of which the last may be cut short.
 Array<int32_t> make_offsets(Lengths lengths, int64_t size);

@@ -72,8 +72,8 @@ void add_matrices(Cases &cases) {
     };
     add("rows", row_sums, {at_most(1.2, FLOOR)}, {4, 16, 128, 4096, 1 << 17, 1 << 22});
     add("columns", column_sums, {at_most(1.3, FLOOR)}, {16, 128, 4096, 1 << 17});
-    add("softmax", softmax, {at_most(1.15, "PyTorch")}, {16, 128, 4096, 1 << 17});
-    cases.push_back({"softmax", "mean", {at_most(1, "PyTorch")}, nullptr});
+    add("softmax", softmax, {at_most(1.15, BEST_PEER)}, {16, 128, 4096, 1 << 17});
+    cases.push_back({"softmax", "mean", {at_most(1, BEST_PEER)}, nullptr});
     add("cliff_rows", row_sums, {}, {3, 33, 1001, 50257});
     add("cliff_columns", column_sums, {}, {3, 33, 1001, 1 << 22});
     add("cliff_softmax", softmax, {}, {1001, 50257});

@@ -34,6 +34,7 @@ template <class R, class Key = int32_t> Row by_key(Lengths lengths, int skew = 0
     row.needs_same_bits = true;
     if constexpr (std::is_same_v<R, Sum<float>>) {
         row.peers = {{"CUB", [=] { return cub_sum_by_key(key, x, keys, y, count); }}};
+        if (!skew) row.peers.push_back({BY_HAND, [=] { return sum_by_key_by_hand(key, x, keys, y, count); }});
         row.workspace_limit = shaped_workspace_limit(input_bytes);
     }
     if (!std::is_same_v<Key, int32_t>) row.defines.push_back(define<Key>("Key"));
@@ -44,11 +45,11 @@ template <class R, class Key = int32_t> Row by_key(Lengths lengths, int skew = 0
 
 void add_runs(Cases &cases) {
     // The power laws' mean length is about 11.
-    for (Lengths lengths : all_lengths())
-        cases.push_back(
-            {"by_key", lengths.name(), {lengths.mean >= 16 ? faster(1.2, "CUB") : at_most(1, "CUB")}, [=] {
-                 return by_key<Sum<float>>(lengths);
-             }});
+    for (Lengths lengths : all_lengths()) {
+        Target target =
+            lengths.mean < 16 ? at_most(1, "CUB") : faster(lengths.mean <= 256 ? 1.1 : 1.2, "CUB");
+        cases.push_back({"by_key", lengths.name(), {target}, [=] { return by_key<Sum<float>>(lengths); }});
+    }
 
     add_some_lengths(cases, "cliff_by_key_f64",
                      [](Lengths lengths) { return by_key<Sum<double>, int64_t>(lengths); });

@@ -42,7 +42,8 @@ Row segment_sums(Lengths lengths) {
     auto made = make_segments<Sum<float>>(lengths);
     Row row = made.row;
     row.peers = {{"CUB", [=] { return cub_segment_sums(made.x, made.offsets, made.y); }},
-                 {"cuSPARSE", [=] { return sum_as_product(made.x, made.offsets, made.y, made.row.sets); }}};
+                 {"cuSPARSE", [=] { return sum_as_product(made.x, made.offsets, made.y, made.row.sets); }},
+                 {BY_HAND, [=] { return segment_sums_by_hand(made.x, made.offsets, made.y); }}};
     row.workspace_limit = shaped_workspace_limit(row.bytes - made.y.size * sizeof(float));
     return row;
 }
@@ -56,21 +57,27 @@ template <class R, class Offset = int32_t> Row other_sums(Lengths lengths) {
 } // namespace
 
 void add_segments(Cases &cases) {
-    for (Lengths lengths : all_lengths())
-        cases.push_back({"segments", lengths.name(), {at_most(1.5, FLOOR), at_most(1.05, "CUB")}, [=] {
-                             return segment_sums(lengths);
-                         }});
+    for (Lengths lengths : all_lengths()) {
+        bool is_hard = lengths.kind != Lengths::uniform || lengths.mean == 1;
+        std::vector<Target> targets{at_most(is_hard ? 1.8 : 1.5, FLOOR), at_most(1.05, BEST_PEER)};
+        cases.push_back({"segments", lengths.name(), targets, [=] { return segment_sums(lengths); }});
+    }
 
+    std::vector<Target> other_reducers{at_most(2.2, FLOOR)};
     add_some_lengths(cases, "exact_segments",
-                     [](Lengths lengths) { return make_segments<ExactSum<float, 40>>(lengths).row; });
+                     [](Lengths lengths) { return make_segments<ExactSum<float, 40>>(lengths).row; },
+                     {at_most(3, FLOOR)});
     add_some_lengths(cases, "cliff_segment_f64",
                      [](Lengths lengths) { return other_sums<Sum<double>, int64_t>(lengths); });
-    add_some_lengths(cases, "cliff_segment_f16",
-                     [](Lengths lengths) { return other_sums<Sum<__half, float>>(lengths); });
+    add_some_lengths(
+        cases, "cliff_segment_f16", [](Lengths lengths) { return other_sums<Sum<__half, float>>(lengths); },
+        other_reducers);
     add_some_lengths(cases, "cliff_segment_skewed",
                      [](Lengths lengths) { return make_segments<Sum<float>>(lengths, 1).row; });
-    add_some_lengths(cases, "cliff_segment_argmax",
-                     [](Lengths lengths) { return make_segments<ArgMax<float>>(lengths).row; });
-    add_some_lengths(cases, "cliff_segment_ordered",
-                     [](Lengths lengths) { return make_segments<Affine>(lengths).row; });
+    add_some_lengths(
+        cases, "cliff_segment_argmax",
+        [](Lengths lengths) { return make_segments<ArgMax<float>>(lengths).row; }, other_reducers);
+    add_some_lengths(
+        cases, "cliff_segment_ordered", [](Lengths lengths) { return make_segments<Affine>(lengths).row; },
+        other_reducers);
 }

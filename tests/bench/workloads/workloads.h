@@ -1,4 +1,4 @@
-// Each function adds a family of rows. Those named cliff_ look for slow cases beside the ones with targets.
+// Each function adds a family of rows. Those named cliff_ look for slow cases beside the main ones.
 #pragma once
 
 #include "tests/bench/harness/row.h"
@@ -9,6 +9,7 @@ void add_segments(Cases &cases);
 void add_matrices(Cases &cases);
 void add_runs(Cases &cases);
 void add_scans(Cases &cases);
+void add_selection(Cases &cases);
 void add_groups(Cases &cases);
 void add_algorithms(Cases &cases);
 

@@ -221,3 +221,40 @@ extern "C" __global__ void pattern_in_strings(const unsigned char *text, const i
         matches[s] = found;
     }
 }
+
+__device__ void feed(float *bin, float item) {
+    atomicAdd(bin, item);
+}
+
+__device__ void feed(int *bin, int item) {
+    atomicMax(bin, item);
+}
+
+// A histogram in dynamic shared memory: sums of floats, or maxima of integers that are not negative.
+template <class Bin, class Four>
+__device__ void dense_groups(const int4 *__restrict__ group, const Four *__restrict__ x, int n, int k,
+                             Bin *y) {
+    extern __shared__ int memory[];
+    Bin *bins = reinterpret_cast<Bin *>(memory);
+    for (int g = threadIdx.x; g < k; g += blockDim.x) bins[g] = 0;
+    __syncthreads();
+    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n / 4; i += gridDim.x * blockDim.x) {
+        int4 g = group[i];
+        Four v = x[i];
+        feed(bins + g.x, v.x), feed(bins + g.y, v.y), feed(bins + g.z, v.z), feed(bins + g.w, v.w);
+    }
+    __syncthreads();
+    for (int g = threadIdx.x; g < k; g += blockDim.x) feed(y + g, bins[g]);
+}
+
+extern "C" __global__ void dense_sum_f32(const int4 *group, const float4 *x, int n, int k, float *y) {
+    dense_groups(group, x, n, k, y);
+}
+
+extern "C" __global__ void dense_max_i32(const int4 *group, const int4 *x, int n, int k, int *y) {
+    dense_groups(group, x, n, k, y);
+}
+
+extern "C" __global__ void dense_max_u8(const int4 *group, const uchar4 *x, int n, int k, int *y) {
+    dense_groups(group, x, n, k, y);
+}
