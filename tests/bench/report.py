@@ -1,201 +1,176 @@
-"""Prints the benchmark's TSVs as a Markdown table, and draws their charts."""
+"""Writes a run's figures into README.md and docs/performance.md, with docs/charts and docs/results.tsv."""
 
 import argparse
-import math
-import re
 import statistics
+import sys
 from pathlib import Path
 
-import matplotlib.pyplot as plt
+import measured
 import results
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from measured import BY_HAND, SUITES, by_family, mean_ratio, rounded, suites_in, worst_of
 
-CHARTS = {
-    "segments": ("Sums of ragged segments, 2^26 f32", "mean segment length"),
-    "by_key": ("Sums by key, 2^26 i32 keys and f32 values", "mean run length"),
-    "rows": ("Sums of equal rows, 2^26 f32", "row length"),
-    "columns": ("Column sums, 2^26 f32", "row length"),
-    "softmax": ("Row softmax, 2^26 f32", "row length"),
-    "groups": ("Sums by index, 2^26 f32", "groups"),
+ROOT = Path(__file__).parents[2]
+BEGIN, END = "<!-- Written by tests/bench/report.py, from here -->", "<!-- to here -->"
+BEHIND, MOST_LOSSES = 1.05, 12
+
+# The README's rows, by workload and size. They are fixed, whoever wins them.
+EXAMPLES = {
+    ("sum_f32", "2^28"): "Sum of 2^28 f32",
+    ("exact_f32", "spread_40"): "The same, correctly rounded (the peer is only reproducible)",
+    ("running_sum", "2^28"): "Running sum of 2^28 f32",
+    ("segments", "power"): "2^26 f32 in segments of power-law lengths",
+    ("by_key", "1"): "2^26 f32 by key, in runs of one item",
+    ("groups", "256"): "2^26 f32 into 256 groups",
+    ("top_1024", "random"): "The top 1,024 of 2^26 f32 (the peer does not sort them)",
+    ("held_rows", "rms_norm_bf16_4096"): "RMSNorm of 2^27 bf16, in rows of 4,096",
+    ("held_rows", "softmax_bf16_128256"): "Softmax of 2^27 bf16, in rows of 128,256",
+    ("conjugate_gradients", "10^4"): "20 steps of conjugate gradients, 10^4 non-zeros",
+    ("conjugate_gradients", "10^7"): "The same, 10^7 non-zeros",
+    ("source_to_ptx", "sum"): "Compiling a sum to PTX",
 }
-SUITES = {
-    "sweep": "Random jobs, types, shapes and loop orders",
-    "kernelbench": "The jobs of KernelBench level 1 that reduce",
-    "applications": "Jobs from applications",
-    "values": "Strides, slices, fp8, lists and an iteration's own arrays",
-    "keys": "Group-by on 2^25 sparse i64 keys, and on 2^26 dense ones",
-    "scans": "Scans, recurrences, filters and ranks, about 2^26 items",
-    "selection": "The best K of rows, and of one long array",
+MORE_CHARTS = {
+    "widths": "norms and softmax by width",
+    "segments": "ragged segments",
+    "by_key": "runs of keys",
+    "groups": "groups",
+    "rows": "sums of rows",
+    "columns": "columns",
+    "softmax": "f32 softmax",
 }
-HELD_ROWS = {
-    "rms_norm": "RMSNorm",
-    "layer_norm": "LayerNorm",
-    "softmax": "Softmax",
-    "fast_softmax": "Softmax with fast_math",
-    "rms_norm_backward": "RMSNorm's backward",
-    "layer_norm_backward": "LayerNorm's backward",
-}
-TYPES = ["bf16", "f32"]
-POWER_LAWS = {"power": "power\nlaw", "power_up": "sorted\nup", "power_down": "sorted\ndown"}
 
 
-def number(cell):
-    return math.nan if cell == "-" else float(cell)
+def table(headings, alignment, lines):
+    rules = ["--:" if side == "r" else "---" for side in alignment]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in [headings, rules, *lines])
 
 
-def rounded(value):
-    if math.isnan(value):
-        return ""
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+def met_of(rows):
+    targets = [row for row in rows if row.has_target]
+    return f"{sum(not row.is_missed for row in targets)} of {len(targets)}"
 
 
-def times(row):
-    """Everyone's time on a row, by name."""
-    others = dict(peer.split("=") for peer in row["other_peers"].split(";") if peer != "-")
-    cells = {"RDSL": row["ours"], row["peer"]: row["peer_time"], **others}
-    return {name: float(cell) for name, cell in cells.items() if cell != "-"}
+def peer_cell(row):
+    return f"{row.peer.replace('_', ' ')} {rounded(row.peer_time)}"
 
 
-def table_line(row):
-    peers = ", ".join(f"{name} {rounded(time)}" for name, time in times(row).items() if name != "RDSL")
-    ours = rounded(number(row["ours"])) + ("" if row["unit"] == "us" else " " + row["unit"])
-    verdict = "" if row["target"] == results.REPORTED_ONLY else "met"
-    if row["verdict"] == "missed":
-        verdict = "**missed**" + ("" if row["note"] == "-" else f" ({row['note']})")
-    cells = [row["workload"], row["size"], ours, peers, rounded(number(row["floor"])), row["target"], verdict]
-    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+def measured_on(rows):
+    devices = [row for row in rows if row.workload == results.DEVICE]
+    if len(devices) != 1:
+        sys.exit(f"the rows must name one device, as natural.py's do, but they name {len(devices)}")
+    return devices[0]
 
 
-def place_in_chart(row):
-    """The operator, type and width of a row that the chart of held rows shows, or None."""
-    found = re.fullmatch(r"(\w+)_(\w+)_(\d+)", row["size"])
-    if row["workload"] == "held_rows" and found and found[1] in HELD_ROWS and "copy" in times(row):
-        return found[1], found[2], int(found[3])
-    return None
+def suite_line(suite, compared, rows, charts):
+    worst = worst_of(compared)
+    over_floor = [row.ours / row.floor for row in compared if row.floor > 0]
+    return [
+        f"[{SUITES[suite]}](charts/{suite}.svg)" if suite in charts else SUITES[suite],
+        str(len(compared)),
+        f"**{mean_ratio(compared):.2f}**",
+        f"{worst.ratio:.2f}",
+        f"{statistics.median(over_floor):.2f}" if over_floor else "-",
+        met_of(row for row in rows if row.family == suite),
+    ]
 
 
-def worth_a_line(row, rows):
-    """Of a workload's workspaces that are within their limits, the largest speaks for all.
-
-    The charts of the sweep and of held rows speak for their cases that are met.
-    """
-    if row["workload"] == "sweep" or place_in_chart(row):
-        return row["verdict"] == "missed"
-    if not row["workload"].startswith("workspace_") or row["verdict"] == "missed":
-        return True
-    alike = [other for other in rows if (other["workload"], other["verdict"]) == (row["workload"], "met")]
-    return row is max(alike, key=lambda other: number(other["ours"]))
-
-
-def print_table(rows):
-    targets = [row for row in rows if row["target"] != results.REPORTED_ONLY]
-    met = sum(row["verdict"] == "met" for row in targets)
-    print(f"{met} of {len(targets)} targets are met. Times are in microseconds.\n")
-    print("| Workload | Size | RDSL | Peers | Floor | Target | |\n|---|---|--:|---|--:|---|---|")
-    for row in sorted(rows, key=lambda row: row["unit"] != "us"):
-        if worth_a_line(row, rows):
-            print(table_line(row))
+def summary(rows, charts):
+    device = measured_on(rows)
+    yield (
+        f"Measured on one {device.size}, which reads {rounded(device.ours)} GB/s, with "
+        f"{device.cells['note']}. The mean and the worst are of our time over the best peer's."
+    )
+    headings = ["Suite", "Cases", "Geometric mean", "Worst", "Median over the floor", "Targets met"]
+    yield table(headings, "lrrrrr", [suite_line(*suite, rows, charts) for suite in suites_in(rows).items()])
+    if "suites" in charts:
+        yield "![Each case's time over the best peer's, by suite](charts/suites.svg)"
+    if links := [f"[{text}](charts/{name}.svg)" for name, text in MORE_CHARTS.items() if name in charts]:
+        yield f"More charts: {', '.join(links)}."
+    met = {kind: met_of(row for row in rows if row.kind == kind) for kind in ("speed", "memory", "growth")}
+    yield (
+        f"With the rows outside the suites, **{met['speed']} speed targets** are met; apart from those, "
+        f"{met['memory']} for memory and {met['growth']} for growth. "
+        "[results.tsv](results.tsv) has every row."
+    )
 
 
-def label_plainly(axis):
-    """Numbers in place of a logarithmic axis's powers of ten."""
-    plain = FuncFormatter(lambda value, _: f"{value:g}")
-    low, high = axis.get_view_interval()
-    axis.set_major_formatter(plain)
-    axis.set_minor_formatter(plain if high < 12 * low else NullFormatter())
+def loss_line(rows):
+    worst = worst_of(rows)
+    by_hand = f" (by hand {rounded(worst.times[BY_HAND])})" if BY_HAND in worst.times else ""
+    behind = f"{sum(row.ratio > BEHIND for row in rows)} of {len(rows)}"
+    ours = rounded(worst.ours) + by_hand
+    return [f"`{worst.family}`", behind, f"`{worst.name}`", ours, peer_cell(worst), f"{worst.ratio:.2f}"]
 
 
-def draw(rows, title, axis, path):
-    figure, axes = plt.subplots(figsize=(8, 4), layout="constrained")
-    ordered = sum(row["size"] not in POWER_LAWS for row in rows)
-    for name in dict.fromkeys(name for row in rows for name in times(row)):
-        ratios = [times(row).get(name, math.nan) / number(row["floor"]) for row in rows]
-        (line,) = axes.plot(ratios[:ordered], "o-", label=name, linewidth=3 if name == "RDSL" else 1.5)
-        axes.plot(range(ordered, len(rows)), ratios[ordered:], "o", color=line.get_color())
-    axes.axhline(1, color="grey", linestyle="--", linewidth=1, label="floor")
-    axes.set(title=title, xlabel=axis, ylabel="time over floor (lower is better)", yscale="log")
-    axes.set_xticks(range(len(rows)), [POWER_LAWS.get(row["size"], row["size"]) for row in rows])
-    label_plainly(axes.yaxis)
-    axes.grid(axis="y", alpha=0.3)
-    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
-    figure.savefig(path, metadata={"Date": None})
+def losses(rows):
+    yield "## Where we lose"
+    if failed := [f"`{row.family}` `{row.name}`" for row in rows if row.has_failed]:
+        yield f"**These failed, and have no time:** {', '.join(failed)}."
+    families = by_family(row for row in rows if row.is_compared).values()
+    behind = [family for family in families if worst_of(family).ratio > BEHIND]
+    behind.sort(key=lambda family: -worst_of(family).ratio)
+    if behind:
+        yield f"Each family in which we take over {BEHIND} times a peer's time, with microseconds:"
+        headings = ["Family", "Cases behind", "Worst case", "RDSL", "Best peer", "Ratio"]
+        yield table(headings, "lrlrlr", map(loss_line, behind[:MOST_LOSSES]))
+    else:
+        yield f"No row takes over {BEHIND} times a peer's time."
+    if rest := [worst_of(family) for family in behind[MOST_LOSSES:]]:
+        yield f"By less: {', '.join(f'`{row.family}` {row.ratio:.2f}' for row in rest)}."
+    if missed := by_family(row for row in rows if row.is_missed):
+        counts = ", ".join(f"`{family}` {len(its_rows)}" for family, its_rows in missed.items())
+        yield f"Missed targets, many of which are against the floor or a copy and not a peer: {counts}."
 
 
-def draw_ratios(rows, title, path):
-    """A bar for each case, from level with its peer."""
-    ratios = {row["size"]: number(row["ours"]) / number(row["peer_time"]) for row in rows}
-    rows = sorted(rows, key=lambda row: ratios[row["size"]])
-    names = [row["size"] for row in rows]
-    mean, worst = statistics.geometric_mean(ratios.values()), max(ratios.values())
-    figure, axes = plt.subplots(figsize=(9, 1.3 + 0.17 * len(rows)), layout="constrained")
-    colours = ["tab:blue" if row["verdict"] == "met" else "tab:red" for row in rows]
-    axes.barh(names, [ratios[name] - 1 for name in names], left=1, color=colours)
-    axes.axvline(1, color="grey", linewidth=1)
-    axes.axvline(mean, color="black", linestyle="--", linewidth=1)
-    axes.set(xscale="log", xlabel="time over the peer's (lower is better; red misses its target)")
-    axes.set_title(f"{title}\ngeometric mean {rounded(mean)}, worst {rounded(worst)}")
-    axes.set_xlim(min(0.5, *ratios.values()) / 1.1, max(2, worst) * 1.1)
-    axes.set_ylim(-1, len(rows))
-    axes.tick_params(axis="y", labelsize=7)
-    label_plainly(axes.xaxis)
-    axes.grid(axis="x", alpha=0.3)
-    figure.savefig(path, metadata={"Date": None})
+def readme(rows):
+    suites, named = suites_in(rows), {(row.workload, row.size): row for row in rows if row.is_compared}
+    leading = {"sweep": "random reductions", "kernelbench": "jobs of KernelBench"}
+    yield " ".join(
+        f"On {len(suites[suite])} {text}, RDSL takes {mean_ratio(suites[suite]):.2f} times the time of the "
+        f"best peer in the geometric mean, and {worst_of(suites[suite]).ratio:.2f} times at worst."
+        for suite, text in leading.items()
+        if suite in suites
+    )
+    shown = {text: named[key] for key, text in EXAMPLES.items() if key in named}
+    worst = worst_of(named.values())
+    shown[f"Our worst row of {len(named)}: `{worst.family}` `{worst.name}`"] = worst
+    headings = [f"On one {measured_on(rows).size}, in microseconds", "RDSL", "Best peer"]
+    yield table(headings, "lrl", [[text, rounded(row.ours), peer_cell(row)] for text, row in shown.items()])
 
 
-def draw_widths(axes, by_width):
-    """Gives each width the same room, since several are close together."""
-    widths = sorted(by_width)
-    timed = [times(by_width[width]) for width in widths]
-    ours = [time["RDSL"] / time["copy"] for time in timed]
-    peers = [by_width[width]["peer"] for width in widths]
-    best = [time.get(peer, math.nan) / time["copy"] for peer, time in zip(peers, timed, strict=True)]
-    axes.plot(ours, "o-", linewidth=3, label="RDSL")
-    axes.plot(best, "o-", label="the best peer")
-    axes.axhline(1, color="grey", linestyle="--", linewidth=1, label="a copy")
-    for at, peer in enumerate(peers):
-        style = {"textcoords": "offset points", "ha": "center", "fontsize": 6, "color": "tab:orange"}
-        axes.annotate(peer.removeprefix("torch."), (at, best[at]), (0, 6), **style)
-    axes.set_xticks(range(len(widths)), [f"{width:,}" for width in widths], rotation=45, fontsize=8)
-    axes.margins(y=0.15)
-    axes.grid(axis="y", alpha=0.3)
+def write_page(name, paragraphs, into):
+    before, _, rest = (ROOT / name).read_text().partition(BEGIN)
+    _, found, after = rest.partition(END)
+    if not found:
+        sys.exit(f"{name} lacks the lines {BEGIN} and {END}")
+    (into / name).write_text(before + "\n\n".join([BEGIN, *filter(None, paragraphs), END]) + after)
 
 
-def draw_held_rows(rows, path):
-    panels = {}
-    for row in rows:
-        operator, type_name, width = place_in_chart(row)
-        panels.setdefault(operator, {}).setdefault(type_name, {})[width] = row
-    figure = plt.figure(figsize=(11, 0.8 + 2.3 * len(panels)), layout="constrained")
-    for line, (operator, by_type) in enumerate(panels.items()):
-        for type_name, by_width in by_type.items():
-            axes = figure.add_subplot(len(panels), len(TYPES), line * len(TYPES) + TYPES.index(type_name) + 1)
-            axes.set_title(f"{HELD_ROWS[operator]}, {type_name}")
-            draw_widths(axes, by_width)
-    figure.supxlabel("row length")
-    figure.supylabel("time over a copy's (lower is better)")
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False)
-    figure.savefig(path, metadata={"Date": None})
+def write_rows(rows, path):
+    columns = [*results.COLUMNS, "over_peer"]
+    lines = [columns, *(map(row.with_best_peer().get, columns) for row in rows)]
+    path.write_text("".join("\t".join(line) + "\n" for line in lines))
+
+
+def draw_charts(rows, folder):
+    import charts  # only they need Matplotlib
+
+    return charts.draw_all(rows, folder)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tsv", nargs="+", help="a later file's row replaces an earlier one of the same name")
-    parser.add_argument("--charts", type=Path, help="the folder that gets an SVG for each shape and suite")
+    parser.add_argument("--into", type=Path, default=ROOT, help="write there, and leave the checkout alone")
+    parser.add_argument("--no-charts", action="store_true", help="draw none, and link to none")
     options = parser.parse_args()
-    by_default = [row for path in options.tsv for row in results.read(path) if row["settings"] == "-"]
-    rows = list({(row["workload"], row["size"]): row for row in by_default}.values())
-    print_table(rows)
-    if options.charts:
-        options.charts.mkdir(parents=True, exist_ok=True)
-        plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "rdsl"})  # small, and the same each time
-        for workload, labels in CHARTS.items():
-            if shown := [row for row in rows if row["workload"] == workload and row["floor"] != "-"]:
-                draw(shown, *labels, options.charts / f"{workload}.svg")
-        for suite, title in SUITES.items():
-            if shown := [row for row in rows if row["workload"] == suite and row["peer_time"] != "-"]:
-                draw_ratios(shown, title, options.charts / f"{suite}.svg")
-        if shown := [row for row in rows if place_in_chart(row)]:
-            draw_held_rows(shown, options.charts / "held_rows.svg")
+    rows, docs = measured.read(options.tsv), options.into / "docs"
+    if not any(row.is_compared for row in rows):
+        sys.exit("no row has both our time and a peer's")
+    docs.mkdir(parents=True, exist_ok=True)
+    write_page("README.md", readme(rows), options.into)
+    charts = [] if options.no_charts else draw_charts(rows, docs / "charts")
+    write_page("docs/performance.md", [*summary(rows, charts), *losses(rows)], options.into)
+    write_rows(rows, docs / "results.tsv")
 
 
 if __name__ == "__main__":
