@@ -6,7 +6,7 @@ import math
 import pytest
 
 import rdslc
-from tests.support.programs import ON_GPU, ROOT
+from tests.support.programs import DEVICE, ON_GPU, ROOT
 
 torch = pytest.importorskip("torch")
 FlopCounterMode = pytest.importorskip("torch.utils.flop_counter").FlopCounterMode
@@ -90,6 +90,16 @@ def test_no_tangent_passes_through_a_write(kernels):
     forward_ad = torch.autograd.forward_ad
     with forward_ad.dual_level(), pytest.raises(rdslc.Error, match="derivative"):
         kernels.scale(10, forward_ad.make_dual(tensor([1]), tensor([1])))
+
+
+def test_a_repeated_call_warns_of_a_cut_tangent():
+    forward_ad, total = (
+        torch.autograd.forward_ad,
+        rdslc.load(ROOT / "tests/python/kernels.rdsl", device=DEVICE).total,
+    )
+    total(tensor([1]))
+    with forward_ad.dual_level(), pytest.warns(rdslc.GradientWarning):
+        total(forward_ad.make_dual(tensor([1]), tensor([1])))
 
 
 def test_parameters_and_inference_tensors_may_be_written(kernels):

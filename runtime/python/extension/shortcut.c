@@ -22,7 +22,7 @@ enum {
     CONTEXT,
     HANDLES,
     WAITS,
-    ADMITS,
+    GATE,
     STREAM,
     STORAGE,
     ADDRESS,
@@ -30,7 +30,8 @@ enum {
 };
 enum { STEP_KINDS, STEP_TARGET, STEP_CONVERT, STEP_EXCHANGE, STEP_DLPACK_TYPE, STEP_VIEWS_ONLY };
 enum { FRESH_PARAM, FRESH_ALLOCATE, FRESH_DTYPE };
-/* Those of Storage in _memory.py, and of Handle.parts. */
+/* Those of Gate and Storage in _memory.py, and of Handle.parts. */
+enum { GATE_ADMITS, GATE_ALARMS, GATE_FLAG, GATE_HEEDS_FLAG };
 enum { STORAGE_IS_LAZY, STORAGE_OF, STORAGE_START, STORAGE_BYTES };
 enum { HANDLE_POINTER, HANDLE_ACQUIRE, HANDLE_RELEASE };
 
@@ -299,10 +300,36 @@ static PyObject *arrays_of(Call *call, bool written, bool opens_lists) {
     return found;
 }
 
+/* Takes over the reference. An exception counts as true. */
+static bool is_true(PyObject *answer) {
+    bool truth = !answer || PyObject_IsTrue(answer) != 0;
+    Py_XDECREF(answer);
+    return truth;
+}
+
+static bool is_plainly_admitted(const Call *call, PyObject *gate) {
+    PyObject *alarms = item(gate, GATE_ALARMS), *flag = item(gate, GATE_FLAG);
+    bool flagged = false;
+    for (size_t i = 0; i < call->signature->param_count; i++) {
+        const Array *array = &call->arrays[i];
+        if (!array->object) continue;
+        if (array->members || call->signature->params[i]->access != RDSL_IN) return false;
+        flagged = flagged || (flag != Py_None && is_true(PyObject_GetAttr(array->object, flag)));
+    }
+    if (PyErr_Occurred() || (flagged && is_true(PyObject_CallNoArgs(item(gate, GATE_HEEDS_FLAG)))))
+        return false;
+    for (Py_ssize_t i = PyTuple_Size(alarms); i-- > 0;)
+        if (is_true(PyObject_CallNoArgs(item(alarms, i)))) return false;
+    return true;
+}
+
 static bool is_admitted(Call *call) {
+    PyObject *gate = item(call->shortcut, GATE);
+    if (is_plainly_admitted(call, gate)) return true;
+    if (PyErr_Occurred()) return false;
     PyObject *read = arrays_of(call, false, true), *written = read ? arrays_of(call, true, true) : NULL;
-    return written && own(call, PyObject_CallFunctionObjArgs(item(call->shortcut, ADMITS), read, written,
-                                                             NULL)) == Py_True;
+    return written &&
+           own(call, PyObject_CallFunctionObjArgs(item(gate, GATE_ADMITS), read, written, NULL)) == Py_True;
 }
 
 /* ---- Outputs ---- */

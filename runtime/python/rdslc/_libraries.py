@@ -53,7 +53,7 @@ class NumPy(Library):
         return bool(array.flags.writeable)
 
     def gate(self, hazards: Hazards) -> Gate:
-        return lambda _read, written: all(map(self.writable, written))
+        return Gate(lambda _read, written: all(map(self.writable, written)))
 
     def export(self, array: Any) -> Any:
         return array.__dlpack__()

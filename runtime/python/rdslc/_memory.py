@@ -12,7 +12,6 @@ from ._types import Layout, Shape
 HOST = -1
 
 Arrays = Sequence[Any]
-Gate = Callable[[Arrays, Arrays], bool]  # of the arrays that a call reads, and of those that it writes
 Allocator = Callable[[Shape, Shape, Any], Any]
 
 
@@ -30,6 +29,18 @@ class Hazards:
             self.cuts_gradients = False
             problem = f"an input of kernel '{self.name}' needs a gradient, and will get none"
             warn(GradientWarning(f"{problem}: {self.advice}"))
+
+
+class Gate(NamedTuple):
+    """Whether a call may take a shortcut. Most need not ask `admits`, and so run no Python code."""
+
+    # Of the arrays that a call reads, and of those that it writes. It does the work of `before_launch`.
+    admits: Callable[[Arrays, Arrays], bool]
+    # It is asked if the caller passes a list or an array to write, or one of these gives true,
+    alarms: tuple[Callable[[], object], ...] = ()
+    # or an array has this attribute set while `heeds_flag` gives true.
+    flag: str | None = None
+    heeds_flag: Callable[[], bool] | None = None
 
 
 class Storage(NamedTuple):
@@ -102,8 +113,7 @@ class Library(Memory):
         """Called if it `wants_determinism`, and the bits of this call may differ between runs."""
 
     def gate(self, hazards: Hazards) -> Gate:
-        """Gives a test of whether a call may take a shortcut, which then does the work of `before_launch`."""
-        return lambda _read, _written: True
+        return Gate(lambda _read, _written: True)
 
     @abstractmethod
     def export(self, array: Any) -> Any:

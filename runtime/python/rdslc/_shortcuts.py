@@ -48,7 +48,7 @@ class Shortcut(NamedTuple):
     context: int
     handles: dict[Any, Any]
     waits: bool
-    admits: Gate
+    gate: Gate
     stream: Callable[[int], int]
     storage: Storage | None
     address: Callable[[Any], int]

@@ -124,7 +124,11 @@ class PyTorch(Library):
                 self.before_launch(hazards, (), written)
             return True
 
-        return admits
+        forward_ad = self._forward_ad
+        alarms = [self._dispatch_mode_count, self._jit_is_tracing, self._has_function_mode]
+        alarms += [lambda: forward_ad._current_level >= 0] if hazards.cuts_gradients else []
+        alarms += [self.wants_determinism] if hazards.may_vary else []
+        return Gate(admits, tuple(alarms), "requires_grad", self._is_grad_enabled)
 
     def before_launch(self, hazards: Hazards, read: Arrays, written: Arrays) -> None:
         self.tell_autograd(hazards, read, written)
