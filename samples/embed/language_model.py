@@ -6,6 +6,7 @@ By default it trains the stock model and the swapped one for a few steps, and sh
 
 import argparse
 import copy
+import gc
 import statistics
 import time
 from collections.abc import Callable
@@ -100,6 +101,7 @@ def time_steps(batch: int = 4, length: int = 2048, repeats: int = 10) -> None:
             f"{name:10} {1e3 * statistics.median(seconds):7.1f} ms a step, {peak:5.1f} GiB, loss {loss:.2f}"
         )
         del model, step
+        gc.collect()  # or this model might count in the next one's peak
 
 
 def main() -> None:
