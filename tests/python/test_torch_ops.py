@@ -280,3 +280,13 @@ def test_the_samples_of_pytorchs_own_tests(name):
     assert samples
     for sample in samples:
         check(name, sample.input, *sample.args, **sample.kwargs)
+
+
+def test_the_loss_is_float32_under_autocast_and_outlasts_inference_mode():
+    x, label = leaf(3, 5, dtype=torch.bfloat16), tensor([4, 0, 2])
+    ops._exponentials._no_weights.cache_clear()
+    with torch.inference_mode():
+        assert ops.cross_entropy(x, label).dtype == torch.bfloat16
+    with torch.autocast(TORCH_DEVICE):
+        check("cross_entropy", x, label)
+        check("cross_entropy", x, label, reduction="none")
