@@ -69,6 +69,7 @@ typedef struct Parameter {
     ArrayDimension dimensions[RDSL_MAX_RANK];
     int size;                  /* an i64 value's SizeName, or -1 */
     int hidden[RDSL_MAX_RANK]; /* the SizeNames of its strides, or of a list's items */
+    Slot is_written;           /* not zero if a call writes all of this output */
     const char *count_name;    /* of the output that counts it, or NULL */
 } Parameter;
 

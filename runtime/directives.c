@@ -337,9 +337,12 @@ static void read_counted(DirectiveReader *reader) {
 }
 
 static void read_written(DirectiveReader *reader) {
-    rdsl_param *param = &read_output(reader)->about;
-    if (param->access != RDSL_OUT) refuse(reader, "expected an out parameter, but found", param->name);
-    param->wholly_written = 1;
+    Parameter *param = read_output(reader);
+    if (param->about.access != RDSL_OUT)
+        refuse(reader, "expected an out parameter, but found", param->about.name);
+    const char *condition = rdsl_reader_word(&reader->line);
+    param->is_written = operand_from(reader, condition);
+    param->about.wholly_written = strcmp(condition, "1") == 0;
 }
 
 static void read_default(DirectiveReader *reader) {

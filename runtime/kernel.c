@@ -198,6 +198,15 @@ rdsl_status rdsl_kernel_shapes(rdsl_kernel *kernel, const rdsl_call *call, rdsl_
     return RDSL_OK;
 }
 
+rdsl_status rdsl_kernel_written(rdsl_kernel *kernel, const rdsl_call *call, int *written, rdsl_error *error) {
+    TRY(ask_about_call(kernel, call, error));
+    if (call->arg_count == 0) return RDSL_OK;
+    REQUIRE_POINTER(written);
+    for (size_t i = 0; i < call->arg_count; i++)
+        written[i] = kernel->plan.slots[parameter_at(kernel->description, i)->is_written] != 0;
+    return RDSL_OK;
+}
+
 /* As for a launch on the calling thread's default stream. */
 static rdsl_status plan_without_launching(rdsl_kernel *kernel, const rdsl_call *call, rdsl_error *error) {
     TRY(ask_about_call(kernel, call, error));

@@ -298,6 +298,12 @@ typedef struct rdsl_shape {
 RDSL_API rdsl_status rdsl_kernel_shapes(rdsl_kernel *kernel, const rdsl_call *call, rdsl_shape *shapes,
                                         rdsl_error *error);
 
+/* Sets written[i] to whether this call, unless it faults, writes every byte of the `out` parameter i before
+ * it reads it, so that it need not be cleared. That may hold at some sizes without `wholly_written`. The call
+ * is read as above. */
+RDSL_API rdsl_status rdsl_kernel_written(rdsl_kernel *kernel, const rdsl_call *call, int *written,
+                                         rdsl_error *error);
+
 /* Checks the call against the signature, enqueues it, and returns. Once the workspace has grown
  * this neither allocates nor waits, and a CUDA graph can capture it. If an earlier launch is seen
  * to have faulted, it refuses with that fault until rdsl_wait has cleared it. */

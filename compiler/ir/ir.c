@@ -196,6 +196,19 @@ bool is_grid_scalar(const Storage *storage) {
     return storage->reducer && storage->rank == 0 && !storage->is_thread_own;
 }
 
+bool declares(const Stmt *stmt, const void *storage) {
+    return stmt->op == OP_DECLARE && stmt->storage == storage;
+}
+
+bool feeds_exact_scalar(const Stmt *stmt, const void *unused) {
+    (void)unused;
+    return is_feed(stmt) && !stmt->storage->rank && stmt->storage->reducer->kind == REDUCER_EXACT_SUM;
+}
+
+bool feeds_bins(const Stmt *stmt) {
+    return stmt->sink == SINK_BINS;
+}
+
 bool stores_to(const Stmt *stmt, const void *storage) {
     return stmt->op == OP_STORE && stmt->storage == storage;
 }

@@ -150,7 +150,6 @@ struct Storage {
     const Stmt *changes_in;     /* see loops.h */
     struct Binding *binding;
     Uses uses;
-    bool is_wholly_written; /* an output, by every launch that does not fault */
 
     /* The lowering's own. */
     Value address;  /* of a parameter or a `global`; of shared storage, its constant offset */
@@ -271,6 +270,7 @@ typedef struct Parameter {
     const Type *type; /* a value's */
     Values leaves;    /* a value's registers, which hold it as loaded; an i64 parameter's is planned */
     Values defaults;  /* a constant for each of those, or none */
+    Value is_written; /* planned: a launch that does not fault writes all of this output */
     bool has_leading_axes;
     const TypeChoice *choice; /* that is the type of its elements, or NULL */
 } Parameter;
@@ -421,6 +421,9 @@ void forget_loop_variables(Stmt *stmt);
 bool is_feed(const Stmt *stmt);
 bool has_running_read(Block block);
 bool stores_to(const Stmt *stmt, const void *storage);
+bool declares(const Stmt *stmt, const void *storage);
+bool feeds_exact_scalar(const Stmt *stmt, const void *unused);
+bool feeds_bins(const Stmt *stmt);
 /* Whether it may as well run where its result is not wanted. */
 bool is_cheap_and_pure(const Stmt *stmt);
 bool is_parallel_loop(const Stmt *stmt);

@@ -18,6 +18,10 @@ bool is_invariant(Value value, const Stmt *loop) {
     return !value.reg || value.reg->changes_in != loop;
 }
 
+bool is_fixed_in(const Register *factor, const void *loop) {
+    return factor->changes_in != loop;
+}
+
 typedef struct Enclosing {
     const Stmt *stmt;
     const struct Enclosing *outer;

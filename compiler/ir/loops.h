@@ -8,6 +8,8 @@
  * marked last. */
 void mark_changes(const Stmt *loop);
 bool is_invariant(Value value, const Stmt *loop);
+/* The same, for `all_factors`. */
+bool is_fixed_in(const Register *factor, const void *loop);
 
 /* Whether its range is constant, with fewer trips. */
 bool is_shorter_than(const Stmt *loop, uint32_t trips);

@@ -92,10 +92,6 @@ bool is_within_stmt(const Stmt *stmt, const Stmt *outer) {
     return any_stmt(outer->body, is_same_stmt, stmt) || any_stmt(outer->otherwise, is_same_stmt, stmt);
 }
 
-static bool declares(const Stmt *stmt, const void *storage) {
-    return stmt->op == OP_DECLARE && stmt->storage == storage;
-}
-
 bool declares_storage(Block block, const Storage *storage) {
     return any_stmt(block, declares, storage);
 }
@@ -155,10 +151,6 @@ bool is_modest(Unit *unit, const Kernel *kernel, Value value) {
 
 bool is_natural(Unit *unit, const Kernel *kernel, Value value) {
     return holds_for((Question){unit, kernel, true, 0}, value);
-}
-
-static bool is_fixed_in(const Register *factor, const void *loop) {
-    return is_invariant(register_value((Register *)factor), loop);
 }
 
 Storage *array_along(Unit *unit, const Stmt *loop, uint32_t least_rank) {

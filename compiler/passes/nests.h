@@ -70,7 +70,7 @@ bool are_digits_of(Unit *unit, Stmts loops, Polynomial index, Polynomial *span);
 bool covers_array(Unit *unit, const Kernel *kernel, Stmts loops, const Storage *array,
                   const Polynomial *indices);
 /* Whether the statement is sure to store to all of the array. */
-bool writes_every_element(Unit *unit, const Kernel *kernel, Stmt *stmt, const Storage *array);
+bool writes_every_element(Builder *b, const Kernel *kernel, Stmt *stmt, const Storage *array);
 
 /* Whether the nest's feeds of the array will do without atomics. */
 bool can_privatize(Builder *b, Kernel *kernel, Stmt *nest, const Storage *array);

@@ -175,8 +175,8 @@ static Value current_row(Builder *b, const Own *own) {
 static bool is_filled_first(Builder *b, const Own *own, const Stmt *declaration) {
     Stmt *first = declaration->next;
     while (first && !does(first, uses, own->array)) first = first->next;
-    return !first || (!does(first, reads, own->array) &&
-                      writes_every_element(b->program->unit, own->kernel, first, own->array));
+    return !first ||
+           (!does(first, reads, own->array) && writes_every_element(b, own->kernel, first, own->array));
 }
 
 static void clear_row(Builder *b, const Own *own) {
@@ -307,10 +307,6 @@ static void feed_ahead(Builder *b, Own *own) {
 
 /* ---- Counters that rank a long row ---- */
 
-static bool is_declaration_of(const Stmt *stmt, const Storage *array) {
-    return stmt->op == OP_DECLARE && stmt->storage == array;
-}
-
 static bool is_no_unit_rank(const Stmt *stmt, const void *array) {
     if (feeds(stmt, array)) {
         Value amount = stmt->operands.at[stmt->storage->rank];
@@ -322,7 +318,7 @@ static bool is_no_unit_rank(const Stmt *stmt, const void *array) {
 static void rank_in_row(Builder *b, Stmt *stmt, const Path *path, void *context) {
     const Own *own = context;
     (void)path;
-    if (is_declaration_of(stmt, own->array)) return;
+    if (declares(stmt, own->array)) return;
     if (stmt->storage == own->array) {
         stmt->is_exclusive = false;
         move_to_row(b, own, stmt, current_row(b, own));

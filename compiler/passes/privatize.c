@@ -109,7 +109,6 @@ static void end_element(Builder *b, const Group *group, Values indices) {
     Values total = read_accumulator(b, group->total);
     if (group->was_fed) begin_if(b, read_accumulator(b, group->was_fed).at[0]);
     if (group->covers_array) group->array->reducer = NULL;
-    group->array->is_wholly_written |= group->covers_array;
     Stmt *stmt = build_access_to(b, group->covers_array ? OP_STORE : OP_FEED, group->array);
     stmt->span = group->feeds.at[0]->span;
     stmt->is_once = !group->element.kept.count;

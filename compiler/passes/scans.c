@@ -244,8 +244,7 @@ static void scan_by_totals(const Scan *s) {
 /* ---- Exact sums beside a scan ---- */
 
 static bool feeds_exact_sum(const Stmt *stmt, const void *loop) {
-    return is_feed(stmt) && !stmt->storage->rank && stmt->storage->reducer->kind == REDUCER_EXACT_SUM &&
-           !declares_storage(((const Stmt *)loop)->body, stmt->storage);
+    return feeds_exact_scalar(stmt, NULL) && !declares_storage(((const Stmt *)loop)->body, stmt->storage);
 }
 
 static void drop_exact_feed(Builder *b, Stmt *stmt, const Path *path, void *feeds) {

@@ -137,7 +137,6 @@ static void frame_parameter(Program *program, Kernel *kernel, Parameter *paramet
     Rows rows = {
         .kernel = kernel, .array = selection, .lists = lists_of_parameter(&b, whole, selection->reducer)};
     whole->reducer = NULL;
-    whole->is_wholly_written = whole->kind == STORAGE_OUTPUT;
     if (whole->kind == STORAGE_OUTPUT && whole->rank && find_rows(program->unit, &rows, kernel->body.first)) {
         give_rows_their_own(program, kernel, &rows);
         return;

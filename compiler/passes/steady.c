@@ -28,6 +28,7 @@ static void mark_if_written(Stmt *stmt, void *written) {
 /* `written` are the arrays that have been stored to wholly. */
 static void follow_stores(Program *program, const Kernel *kernel, Block block, Storages written) {
     Unit *unit = program->unit;
+    Builder planner = new_builder(program, &(Block){0});
     written.capacity = written.count; /* what it adds holds only here */
     EACH_STMT (stmt, block) {
         if (!is_parallel_loop(stmt)) {
@@ -39,7 +40,7 @@ static void follow_stores(Program *program, const Kernel *kernel, Block block, S
         Storages stored = storages_without(unit, storages_where(unit, stmt->body, stores_to_array), written);
         spend(program, (uint64_t)(stored.count + written.count) * count_stmts(stmt->body), stmt->span);
         EACH (Storage *, array, stored)
-            if (writes_every_element(unit, kernel, stmt, *array)) PUSH(unit, written, *array);
+            if (writes_every_element(&planner, kernel, stmt, *array)) PUSH(unit, written, *array);
     }
 }
 

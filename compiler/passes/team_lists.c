@@ -32,13 +32,9 @@ static bool is_cut(const Stmt *stmt, const void *context) {
     return is_unrepeatable(stmt, t->nest) || (!t->repeats_results && reads_inner_result(stmt, t->nest));
 }
 
-static bool declares_selection(const Stmt *stmt, const void *selection) {
-    return stmt->op == OP_DECLARE && stmt->storage == selection;
-}
-
 static Team new_team(Builder *b, Kernel *kernel, Stmt *nest, Storage *selection) {
     Team t = {.unit = b->program->unit, .kernel = kernel, .nest = nest, .selection = selection};
-    Stmts declarations = stmts_where(t.unit, nest->body, declares_selection, selection);
+    Stmts declarations = stmts_where(t.unit, nest->body, declares, selection);
     t.declaration = declarations.count ? declarations.at[0] : NULL;
     if (t.declaration) t.outers = loops_around(t.unit, nest, t.declaration);
     t.feeds = stmts_where(t.unit, nest->body, feeds_selection, selection);

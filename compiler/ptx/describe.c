@@ -169,8 +169,8 @@ Text describe_kernel(const Program *program, const Kernel *kernel, Entries entri
         if (parameter->storage && parameter->storage->count)
             LINE(d, "counted %s %s", parameter->name, parameter->storage->count->name);
     EACH (Parameter, parameter, kernel->parameters)
-        if (parameter->storage && parameter->storage->is_wholly_written)
-            LINE(d, "written %s", parameter->name);
+        if (!is_false(parameter->is_written))
+            LINE(d, "written %s %s", parameter->name, word(d, parameter->is_written));
     EACH_STMT (check, kernel->requirements) describe_requirement(d, check);
     EACH (Entry, entry, entries) word(d, entry->guard);
     EACH (Entry, entry, entries) describe_variant(*d, program, entry);

@@ -39,10 +39,6 @@ bool differs_across(Value value, const Stmt *outer, bool across_vectors) {
     return varies(value, outer, across_vectors, &steps);
 }
 
-static bool is_fixed_in(const Register *factor, const void *loop) {
-    return is_invariant(register_value((Register *)factor), loop);
-}
-
 static bool is_same_across(const Register *factor, const void *outer) {
     return !differs_across(register_value((Register *)factor), outer, false);
 }

@@ -75,16 +75,6 @@ static bool is_barrier(const Stmt *stmt, const void *context) {
     return op == OP_BARRIER || op == OP_SYNC_GRID || op == OP_REDUCE_AND_BROADCAST || op == OP_RUNS;
 }
 
-static bool feeds_exact_scalar(const Stmt *stmt, const void *context) {
-    (void)context;
-    return is_feed(stmt) && !stmt->storage->rank && stmt->storage->reducer->kind == REDUCER_EXACT_SUM;
-}
-
-static bool feeds_bins(const Stmt *stmt, const void *context) {
-    (void)context;
-    return stmt->sink == SINK_BINS;
-}
-
 static bool is_users_nest(const Stmt *stmt, const void *context) {
     (void)context;
     return is_parallel_loop(stmt) && !is_flat(stmt) && !stmt->purpose;
@@ -98,7 +88,7 @@ static uint32_t choose_block_size(const Scheduler *s) {
     /* The scan that numbers keys is little of the work, and a large block has room for more of them. */
     if (has_op(body, OP_ADD_KEY) && !any_stmt(body, is_users_nest, NULL)) return BINNED_BLOCK;
     if (s->schedule->nest_count) return NESTED_BLOCK;
-    return any_stmt(body, feeds_bins, NULL) ? BINNED_BLOCK : FLAT_BLOCK;
+    return storages_where(s->unit, body, feeds_bins).count ? BINNED_BLOCK : FLAT_BLOCK;
 }
 
 const Block *branch_taken(const Variant *variant, const Stmt *stmt) {

@@ -146,6 +146,7 @@ static Failure try_variant(Program *program, Fixture *fixture, const Variant *va
     rdsl_error error;
     const char *settings = variant->launching[0] ? variant->launching + 1 : NULL;
     fixture->misalignment = variant->misalignment;
+    fixture->spoils_written = true;
     fixture->stagger = variant->stagger;
     Group group;
     Failure failure = {0};

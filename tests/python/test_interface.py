@@ -110,7 +110,7 @@ def test_only_outputs_that_the_module_calls_wholly_written_go_unzeroed(tmp_path,
 //! kernel k 32
 //! param whole out u8 3
 //! param partial out u8 5
-//! written whole
+//! written whole 1
 //! variant idle 32 1
 //! grid 1
 .version 6.3
@@ -128,6 +128,16 @@ ret;
     kernel = rdslc.load(tmp_path / "idle.ptx", device="cpu").k
     monkeypatch.setattr(np, "empty", lambda shape, dtype: np.full(shape, 9, dtype))
     assert [output.tolist() for output in kernel()] == [[9] * 3, [0] * 5]
+
+
+def test_an_output_is_zeroed_only_at_the_sizes_that_leave_a_part_of_it(monkeypatch):
+    source = "kernel pairs(x: [n]u8, out y: [n]u8) { forall g in 0..n / 2, k in 0..2 { y[2 * g + k] = 1; } }"
+    kernel, cleared, zeros = rdslc.compile(source, device="cpu").pairs, [], np.zeros
+    monkeypatch.setattr(np, "empty", lambda shape, dtype: np.full(shape, 9, dtype))
+    monkeypatch.setattr(np, "zeros", lambda shape, dtype: cleared.append(shape) or zeros(shape, dtype))
+    for n in (4, 3, 6, 5):  # the later calls take a shortcut
+        assert kernel(np.ones(n, np.uint8)).tolist() == [1] * (n - n % 2) + [0] * (n % 2)
+    assert cleared == [(3,), (5,)]
 
 
 def test_lists_and_numbers_give_numpy_results(kernels):

@@ -142,7 +142,7 @@ static const struct {
     {KERNEL "fault 0 1 1 \"\"\n", "out of range"},
     {KERNEL "grid @architecture\n", "unknown input"},
     {KERNEL "param y out f32\nwritten y\n", "unknown word 'written'"},
-    {SIGNATURE "written y\n" VARIANT, "expected an out parameter"},
+    {SIGNATURE "written y 1\n" VARIANT, "expected an out parameter"},
     {SIGNATURE "grid 1\n" VARIANT, "no variant comes before 'grid'"},
     {SIGNATURE "let $0 add @capacity 1\n" VARIANT, "too early for '@capacity'"},
     {SIGNATURE "kernel other 32\n" VARIANT, "no variant was given for 'k'"},

@@ -169,6 +169,7 @@ rdsl_status fixture_try(Fixture *fixture, const int64_t *size_values, void *cons
     rdsl_call call = {args, signature->param_count, sizes, signature->size_count};
     describe_call(fixture, size_values, data, args, sizes, members);
     must(rdsl_kernel_shapes(fixture->kernel, &call, fixture->shapes, &failure));
+    must(rdsl_kernel_written(fixture->kernel, &call, fixture->written, &failure));
 
     for (size_t i = 0; i < call.arg_count; i++) {
         const rdsl_param *param = signature->params[i];
@@ -183,6 +184,7 @@ rdsl_status fixture_try(Fixture *fixture, const int64_t *size_values, void *cons
         else
             args[i].data = starts[i];
         if (param->is_strided) args[i].strides = rows[i].strides;
+        if (fixture->spoils_written && fixture->written[i]) memset(data[i], 0xa5, fixture->shapes[i].bytes);
         /* Outputs too, so that a missing store does not find an earlier run's result. */
         copy_rows(fixture, &rows[i], data[i], starts[i], false);
     }

@@ -4,6 +4,8 @@
 
 #include "runtime/rdsl.h"
 
+#include <stdbool.h>
+
 enum { FIXTURE_MOST_ARGS = 256 };
 
 /* A list's data is a matrix of `count` rows of `pitch` items, and each of its arrays starts a row. */
@@ -16,6 +18,8 @@ typedef struct Fixture {
     rdsl_module *module;
     rdsl_kernel *kernel;
     rdsl_shape shapes[FIXTURE_MOST_ARGS]; /* of the last run */
+    int written[FIXTURE_MOST_ARGS];       /* likewise, as rdsl_kernel_written gives it */
+    bool spoils_written; /* those outputs start as rubbish, and not as the caller left them */
     FixtureList lists[FIXTURE_MOST_ARGS]; /* for the caller to set, where a parameter is one */
     size_t misalignment; /* items by which each array starts after an aligned address, and a strided one's
                             rows after each other */

@@ -94,13 +94,8 @@ void rank_by_stretches(Ranking r, const Slice *slice, Value is_taken) {
     rank_in_loop(&r, loop, stretches);
 }
 
-static bool feeds_exact_sum(const Stmt *stmt, const void *context) {
-    (void)context;
-    return is_feed(stmt) && !stmt->storage->rank && stmt->storage->reducer->kind == REDUCER_EXACT_SUM;
-}
-
 bool suits_stretches(const Scan *s, Stmts events) {
     return events.count == 1 && is_flat(s->loop) && loops_around(s->unit, s->loop, events.at[0]).count == 1 &&
            scanned_by(s->unit, s->loop).count == 1 && !has_op(s->loop->body, OP_RANK) &&
-           !keeps_order(fed_scalars(s->unit, s->loop)) && !any_stmt(s->loop->body, feeds_exact_sum, NULL);
+           !keeps_order(fed_scalars(s->unit, s->loop)) && !any_stmt(s->loop->body, feeds_exact_scalar, NULL);
 }

@@ -29,7 +29,7 @@ enum {
     FINISH
 };
 enum { STEP_KINDS, STEP_TARGET, STEP_CONVERT, STEP_EXCHANGE, STEP_DLPACK_TYPE, STEP_VIEWS_ONLY };
-enum { FRESH_PARAM, FRESH_ALLOCATE, FRESH_DTYPE };
+enum { FRESH_PARAM, FRESH_ALLOCATE, FRESH_ALLOCATE_ZEROED, FRESH_DTYPE };
 /* Those of Gate and Storage in _memory.py, and of Handle.parts. */
 enum { GATE_ADMITS, GATE_ALARMS, GATE_FLAG, GATE_HEEDS_FLAG };
 enum { STORAGE_IS_LAZY, STORAGE_OF, STORAGE_START, STORAGE_BYTES };
@@ -354,7 +354,7 @@ static int shape_to_allocate(const Call *call, size_t index, const rdsl_shape *f
     return rank;
 }
 
-static PyObject *allocate(Call *call, PyObject *fresh, const rdsl_shape *shapes) {
+static PyObject *allocate(Call *call, PyObject *fresh, const rdsl_shape *shapes, const int *written) {
     size_t index = (size_t)number(fresh, FRESH_PARAM);
     int64_t shape[MOST_AXES + RDSL_MAX_RANK], strides[MOST_AXES + RDSL_MAX_RANK];
     int rank = shape_to_allocate(call, index, &shapes[index], shape);
@@ -362,9 +362,10 @@ static PyObject *allocate(Call *call, PyObject *fresh, const rdsl_shape *shapes)
     for (int axis = rank; axis-- > 0; stride *= shape[axis] ? (uint64_t)shape[axis] : 1)
         strides[axis] = (int64_t)stride;
     PyObject *lengths = tuple_of(shape, rank), *steps = lengths ? tuple_of(strides, rank) : NULL;
-    PyObject *output = steps ? PyObject_CallFunctionObjArgs(item(fresh, FRESH_ALLOCATE), lengths, steps,
-                                                            item(fresh, FRESH_DTYPE), NULL)
-                             : NULL;
+    PyObject *allocator = item(fresh, written[index] ? FRESH_ALLOCATE : FRESH_ALLOCATE_ZEROED);
+    PyObject *output =
+        steps ? PyObject_CallFunctionObjArgs(allocator, lengths, steps, item(fresh, FRESH_DTYPE), NULL)
+              : NULL;
     Py_XDECREF(lengths);
     Py_XDECREF(steps);
     void *address;
@@ -377,9 +378,12 @@ static bool allocate_outputs(Call *call, rdsl_kernel *kernel) {
     PyObject *fresh = item(call->shortcut, FRESH), *outputs[MOST_ARGUMENTS];
     Py_ssize_t count = PyTuple_Size(fresh);
     rdsl_shape shapes[MOST_ARGUMENTS];
-    if (rdsl_kernel_shapes(kernel, &call->native, shapes, NULL) != RDSL_OK) return false;
+    int written[MOST_ARGUMENTS];
+    if (rdsl_kernel_shapes(kernel, &call->native, shapes, NULL) != RDSL_OK ||
+        rdsl_kernel_written(kernel, &call->native, written, NULL) != RDSL_OK)
+        return false;
     for (Py_ssize_t i = 0; i < count; i++)
-        if (!(outputs[i] = allocate(call, item(fresh, i), shapes))) return false;
+        if (!(outputs[i] = allocate(call, item(fresh, i), shapes, written))) return false;
     /* Only now, so that `leader_of` has seen none but the caller's arrays. */
     for (Py_ssize_t i = 0; i < count; i++)
         call->arrays[number(item(fresh, i), FRESH_PARAM)].object = outputs[i];

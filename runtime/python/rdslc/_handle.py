@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Sequence
-from ctypes import addressof, c_int64, c_size_t, create_string_buffer
+from ctypes import addressof, c_int, c_int64, c_size_t, create_string_buffer
 from typing import Any
 
 from . import _extension, _native
@@ -79,6 +79,12 @@ class Call:
         _native.call(runtime.rdsl_kernel_shapes, handle.pointer, self.address, answers)
         flat = [tuple(answers[param.index].lengths[: len(param.dimensions)]) for param in outputs]
         return list(map(self._shapes.unflatten, outputs, flat))
+
+    def written(self, handle: "Handle") -> list[bool]:
+        """For each parameter, whether it is an output that this call writes wholly."""
+        answers = (c_int * len(self._args))()
+        _native.call(runtime.rdsl_kernel_written, handle.pointer, self.address, answers)
+        return list(map(bool, answers))
 
 
 class Handle:

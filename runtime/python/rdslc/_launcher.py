@@ -160,8 +160,10 @@ class Launcher:
         call.place_operands()
         made = []
         with handle.lock:
+            written = call.written(handle) if any(param.zeroed for param in fresh) else []
             for param, shape in zip(fresh, call.shapes_of(fresh, handle) if fresh else (), strict=True):
-                made.append(memory.allocate_items(shape, param.layout, place, param.zeroed))
+                zeroed = param.zeroed and not written[param.index]
+                made.append(memory.allocate_items(shape, param.layout, place, zeroed))
                 call.place(param, memory.address(made[-1]))
             if capturing:
                 handle.launch_into_graph(call, stream, memory, place)

@@ -207,6 +207,7 @@ runtime = _open(
         "rdsl_module_describe": (POINTER(ModuleInfo), _ADDRESS),
         "rdsl_kernel_create": (c_int, _ADDRESS, c_char_p, c_char_p, _ADDRESS, _ADDRESS),
         "rdsl_kernel_free": (None, _ADDRESS),
+        "rdsl_kernel_written": (c_int, _ADDRESS, _ADDRESS, _ADDRESS, _ADDRESS),
         "rdsl_kernel_shapes": (c_int, _ADDRESS, _ADDRESS, _ADDRESS, _ADDRESS),
         "rdsl_kernel_plan": (c_int, _ADDRESS, _ADDRESS, _ADDRESS, _ADDRESS),
         "rdsl_kernel_workspace_size": (c_int, _ADDRESS, _ADDRESS, _ADDRESS, _ADDRESS),

@@ -33,6 +33,7 @@ class Step(NamedTuple):
 class Fresh(NamedTuple):
     param: int
     allocate: Allocator
+    allocate_zeroed: Allocator
     dtype: Any
 
 
@@ -116,7 +117,10 @@ def record(
         tuple(_step(launcher, library, name, value) for name, value in arguments.items()),
         tuple(
             Fresh(
-                p.index, library.allocator(p.layout.held_as, place, p.zeroed), library.dtype(p.layout.held_as)
+                p.index,
+                library.allocator(p.layout.held_as, place, zeroed=False),
+                library.allocator(p.layout.held_as, place, zeroed=True),
+                library.dtype(p.layout.held_as),
             )
             for p in fresh
         ),
