@@ -135,8 +135,11 @@ bool needs_retries(const Monoid *monoid) {
 }
 
 bool can_be_fixed(const Reducer *reducer) {
-    return (reducer->kind == REDUCER_SUM || reducer->kind == REDUCER_EXACT_SUM) &&
-           operand_scalar(reducer) == F32;
+    return reducer->kind == REDUCER_SUM && operand_scalar(reducer) == F32;
+}
+
+bool has_short_limbs(const Reducer *reducer) {
+    return reducer->kind == REDUCER_EXACT_SUM && operand_scalar(reducer) == F32;
 }
 
 uint32_t packed_size(const Monoid *monoid) {

@@ -36,6 +36,9 @@ bool needs_retries(const Monoid *monoid);
 /* Whether bins can add its items as integers of so many bytes; see lower/atomics/fixed_bins.h. */
 enum { FIXED_ENTRY_BYTES = 8 };
 bool can_be_fixed(const Reducer *reducer);
+/* The same for wide bins, and lower/atomics/short_limbs.h. */
+enum { SHORT_LIMBS_BYTES = 40 };
+bool has_short_limbs(const Reducer *reducer);
 
 /* The bytes of its fields alone, and those of one state of each. Not for exact sums. */
 uint32_t packed_size(const Monoid *monoid);

@@ -3,10 +3,6 @@
 #include "compiler/schedule/costs.h"
 #include "compiler/schedule/mappings.h"
 
-static bool has_bins(const Stmt *stmt) {
-    return stmt->sink == SINK_BINS;
-}
-
 /* Every block clears and empties its bins, which only many items for each are worth. */
 void add_wide_variant(const Scheduler *s) {
     Builder *b = s->b;
@@ -15,13 +11,15 @@ void add_wide_variant(const Scheduler *s) {
     if (schedule->variants.count > 1 || schedule->nest_count || s->kernel->is_thread_level ||
         s->program->is_thrifty || has_op(body, OP_ADD_KEY) || body_cost(body) > VARIED_COST)
         return;
-    Storages arrays = storages_where(s->unit, body, has_bins);
+    Storages arrays = storages_where(s->unit, body, feeds_bins);
     uint32_t size = 0, least_size = 0;
     EACH (Storage *, array, arrays) {
         const Monoid *monoid = monoid_of(s->program, (*array)->reducer);
         if (needs_retries(monoid) && monoid->reducer->kind != REDUCER_USER) return;
-        size += monoid->size;
-        least_size += can_be_fixed(monoid->reducer) ? FIXED_ENTRY_BYTES : monoid->size;
+        size += monoid->limb_count ? 8 * monoid->limb_count : monoid->size;
+        least_size += can_be_fixed(monoid->reducer)      ? FIXED_ENTRY_BYTES
+                      : has_short_limbs(monoid->reducer) ? SHORT_LIMBS_BYTES
+                                                         : monoid->size;
     }
     if (!size) return;
     Variant usual = schedule->variants.at[0], wide = usual;

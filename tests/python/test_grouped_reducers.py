@@ -107,3 +107,21 @@ def test_exact_sums_in_groups_cancel_to_the_last_bit(k):
     cancel = rdslc.compile(source, device=DEVICE, grid_size=2).cancel
     y = cancel(np.stack([key, key[order]]), np.stack([x, -x[order]]), rest)
     assert y.tobytes() == rest.tobytes()
+
+
+def test_exact_sums_in_many_groups_carry_past_the_largest_float_and_keep_infinities():
+    source = """kernel sums(key: [n]i32, x: [n]f32, k: i64, out y: [k]exact_sum<f32>) {
+        forall i in 0..n { y[key[i]] <- x[i]; }
+    }"""
+    largest, least = np.finfo(np.float32).max, np.finfo(np.float32).smallest_subnormal
+    groups = [
+        ([largest] * 20000 + [least] + [-largest] * 20000, least),
+        ([-largest] * 3, -np.inf),
+        ([1, np.inf, -largest], np.inf),
+        ([np.inf, 2, -np.inf], np.nan),
+        ([-1.5, least, 1], -0.5),
+    ]
+    key = np.repeat(np.arange(len(groups), dtype=np.int32), [len(items) for items, _ in groups])
+    x = np.concatenate([np.float32(items) for items, _ in groups])
+    y = rdslc.compile(source, device=DEVICE).sums(key, x, 1000)
+    np.testing.assert_array_equal(y, np.float32([total for _, total in groups] + [0] * 995))

@@ -39,12 +39,8 @@ struct Bins {
     State recent;
 };
 
-static bool has_bins(const Stmt *stmt) {
-    return stmt->sink == SINK_BINS;
-}
-
 static Storages binned_arrays(Unit *unit, const Stmt *loop) {
-    return storages_where(unit, loop->body, has_bins);
+    return storages_where(unit, loop->body, feeds_bins);
 }
 
 static Place entry_place(Lowering *l, const Bins *bins, Value entry) {
@@ -65,7 +61,7 @@ typedef struct Rows {
 
 static void note_rows(Stmt *stmt, void *context) {
     Rows *rows = context;
-    if (stmt->storage != rows->array || !has_bins(stmt)) return;
+    if (stmt->storage != rows->array || !feeds_bins(stmt)) return;
     rows->differ |= !stmt->row_indices || (rows->indices && rows->indices != stmt->row_indices);
     rows->indices = stmt->row_indices;
 }
@@ -96,11 +92,9 @@ static Bins *new_bins(Lowering *l, const Stmt *loop, Value tile_rows, Storage *a
     bins->room = reserve_loop_room(l, bytes);
     Value groups = count_fed_groups(l, loop, array);
     if (wide) {
-        WideBins *cells = NEW(l->unit, WideBins);
-        *cells = *wide;
-        if (can_be_fixed(array->reducer)) bins->fixed = begin_wide_fixed_bins(l, take_fixed_bins(l, cells));
-        bins->wide = !bins->fixed || bins->monoid->limb_count ? cells : NULL;
-        if (bins->wide) clear_wide_bins(l, cells);
+        bins->fixed = can_be_fixed(array->reducer) ? begin_wide_fixed_bins(l, wide) : NULL;
+        bins->wide = bins->fixed ? NULL : wide;
+        if (bins->wide) clear_wide_bins(l, wide);
     } else if (can_be_fixed(array->reducer) && entries >= 2 * MIN_ENTRIES) {
         uint32_t fixed_entries = floor_power_of_two(bytes / 2 / FIXED_ENTRY_BYTES);
         Value is_fixed = LE(groups, fixed_entries);
@@ -146,6 +140,16 @@ void begin_bins(Lowering *l, const Stmt *loop, Value tile_rows) {
     sync_block(l->b);
 }
 
+Value do_bins_fit(Lowering *l, const Stmt *loop) {
+    Storages arrays = binned_arrays(l->unit, loop);
+    Value fit = boolean(true);
+    EACH (Storage *, array, arrays) {
+        const Bins *bins = accumulator_of(l->unit, *array)->bins;
+        if (bins) fit = both(l->b, fit, bins->fits);
+    }
+    return is_constant(fit) ? (Value){0} : fit;
+}
+
 static Value claims_entry(Lowering *l, const Bins *bins, Value entry, Value index) {
     Builder *b = l->b;
     Place place = tag_place(l, bins, entry);
@@ -166,7 +170,7 @@ static void deposit(Lowering *l, const Bins *bins, Value index, State fed) {
     Value group = SUB(AS(U32, index), AS(U32, bins->first));
     Place place = {SPACE_SHARED, VARIABLE(ADD(bins->own_copy, MUL(group, AS(U32, MUL(bins->copies, size))))),
                    0};
-    WHEN (NOT(bins->fits)) {
+    WHEN (l->bins_fit ? boolean(false) : NOT(bins->fits)) {
         Value scattered = SHR(MUL(AS(U32, index), 0x9e3779b1), 16);
         Value entry =
             AND(ADD(MUL(scattered, copies), AND(thread_idx(b), SUB(copies, 1))), AS(U32, SUB(bins->used, 1)));

@@ -14,6 +14,8 @@ typedef struct Bins Bins;
 void begin_bins(Lowering *l, const Stmt *loop, Value tile_rows);
 void slide_bins(Lowering *l, const Stmt *loop, Value first_row);
 void end_bins(Lowering *l, const Stmt *loop);
+/* Whether each group that the loop feeds has an entry of its own. No value if that is known already. */
+Value do_bins_fit(Lowering *l, const Stmt *loop);
 void feed_bins(Lowering *l, const Bins *bins, Value index, Values operand);
 
 #endif

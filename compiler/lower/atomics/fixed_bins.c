@@ -112,16 +112,6 @@ void flush_fixed_bins(Lowering *l, const FixedBins *bins) {
     WHEN (NE(bins->recent_sum, 0)) add_recent(b, bins);
 }
 
-/* An f64 cannot hold every total, so an exact sum takes it in two parts. */
-static State state_of_total(Lowering *l, const Monoid *monoid, Value total, Value unit) {
-    Builder *b = l->b;
-    Value low = monoid->limb_count ? AS(I64, AS(U32, total)) : i64(0);
-    Values parts = {0};
-    PUSH(l->unit, parts, MUL(AS(F64, SUB(total, low)), unit));
-    if (monoid->limb_count) PUSH(l->unit, parts, MUL(AS(F64, low), unit));
-    return state_of(l, monoid, parts);
-}
-
 void end_fixed_bins(Lowering *l, const FixedBins *bins) {
     Builder *b = l->b;
     const Monoid *monoid = monoid_of(l->program, bins->array->reducer);
@@ -138,7 +128,8 @@ void end_fixed_bins(Lowering *l, const FixedBins *bins) {
             Value exponent =
                 SHR(read_memory(b, loop_room_place(l, bins->scale_room), U32), F32_MANTISSA_BITS);
             Value unit = AS(F64, BITS_AS(F32, SHL(SUB(u32(2 * F32_BIAS), exponent), F32_MANTISSA_BITS)));
-            feed_element(l, bins->array, group, state_of_total(l, monoid, total, unit));
+            Value sum = MUL(AS(F64, total), unit);
+            feed_element(l, bins->array, group, state_of(l, monoid, (Values){&sum, 1, 1}));
         }
     }
 }

@@ -1,7 +1,6 @@
 /* Sums of f32s in a block's shared memory, as 64-bit integers. Shared memory adds integers natively, but
  * floats only in a loop of compare-and-swap. The first thread to have seen a few values picks the block's
- * scale. A value is taken only if it is whole at that scale, so nothing is rounded, and they serve exact sums
- * too. */
+ * scale. A value is taken only if it is whole at that scale, so nothing is rounded. */
 #ifndef RDSL_LOWER_ATOMICS_FIXED_BINS_H
 #define RDSL_LOWER_ATOMICS_FIXED_BINS_H
 

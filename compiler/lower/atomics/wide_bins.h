@@ -8,17 +8,14 @@
 typedef struct WideBins {
     Storage *array;
     Place first;
-    Value groups, room; /* planned: those that have an entry, and the cells that there is room for */
+    Value groups; /* planned: those that have an entry */
 } WideBins;
 
 /* One for each array that the loop feeds. */
 WideBins *place_wide_bins(Lowering *l, Storages arrays);
 
-/* Gives entries for fixed_bins.h, and leaves `cells` what those do not need. */
-WideBins *take_fixed_bins(Lowering *l, WideBins *cells);
-
-/* For entries that are cells. All of the block must call the first and the last, and meet between either and
- * any feed. */
+/* For entries that fixed_bins.h does not take. All of the block must call the first and the last, and meet
+ * between either and any feed. */
 void clear_wide_bins(Lowering *l, const WideBins *bins);
 /* Opens an `else`, in which the caller feeds the other groups, and then calls `end_block`. */
 void begin_unless_wide(Lowering *l, const WideBins *bins, Value index, State fed);

@@ -128,6 +128,22 @@ void spill_state(Lowering *l, Limbs into, State state) {
 }
 
 /* An f32 fits one limb whole, as the limb has room to spare. Infinities and NaN take the general way. */
+/* The assembler would carry out both conversions, which are slow. */
+static Value as_f32_again(Builder *b, Value wide) {
+    const Stmt *made = wide.reg && !is_variable(wide) ? wide.reg->definition : NULL;
+    Value narrow = made && made->op == OP_CONVERT ? made->operands.at[0] : (Value){0};
+    return narrow.type == F32 && !is_variable(narrow) ? narrow : AS(F32, wide);
+}
+
+ShiftedF32 shift_f32(Builder *b, State fed) {
+    Value value = as_f32_again(b, fed.fields.at[HIGH]);
+    Value bits = BITS_AS(I32, value), field = AND(SHR(bits, F32_MANTISSA_BITS), F32_EXPONENT_MASK);
+    Value position = AS(U32, SUB(MAX(field, 1), 1)), sign = SHR(bits, 31);
+    Value significand = OR(AND(bits, (1 << F32_MANTISSA_BITS) - 1), SHL(MIN(field, 1), F32_MANTISSA_BITS));
+    return (ShiftedF32){NE(field, F32_EXPONENT_MASK), SHR(position, 5),
+                        SHL(AS(I64, SUB(XOR(significand, sign), sign)), AND(position, 31))};
+}
+
 void feed_limbs(Lowering *l, Limbs into, State state) {
     Builder *b = l->b;
     bool is_one_f32 = result_type(state.monoid) == F32 && !state.limbs && is_zero(state.fields.at[LOW]);
@@ -135,14 +151,9 @@ void feed_limbs(Lowering *l, Limbs into, State state) {
         spill_state(l, into, state);
         return;
     }
-    Value bits = BITS_AS(I32, AS(F32, state.fields.at[HIGH])),
-          field = AND(SHR(bits, F32_MANTISSA_BITS), F32_EXPONENT_MASK);
-    WHEN (NE(field, F32_EXPONENT_MASK)) {
-        Value position = AS(U32, SUB(MAX(field, 1), 1)), sign = SHR(bits, 31);
-        Value significand =
-            OR(AND(bits, (1 << F32_MANTISSA_BITS) - 1), SHL(MIN(field, 1), F32_MANTISSA_BITS));
-        add_to_limb(b, into, SHR(position, 5),
-                    SHL(AS(I64, SUB(XOR(significand, sign), sign)), AND(position, 31)));
+    ShiftedF32 item = shift_f32(b, state);
+    WHEN (item.is_finite) {
+        add_to_limb(b, into, item.limb, item.amount);
         begin_else(b);
         spill_state(l, into, state);
     }

@@ -11,6 +11,11 @@ typedef struct Digits {
     Value first, sign, low, high;
 } Digits;
 
+/* An f32 as an i64 count of the units of one limb, if it is finite. */
+typedef struct ShiftedF32 {
+    Value is_finite, limb, amount;
+} ShiftedF32;
+
 typedef struct Limbs {
     Place first;
     uint32_t stride;
@@ -26,6 +31,8 @@ void shuffle_limbs(Lowering *l, Warp warp, const char *mode, Value lane, State i
 /* Adds an f64 to the state's two, and gives the f64 that is left to spill: nearly always zero. */
 Value absorb(Lowering *l, State state, Value addend);
 Digits digits_of(Lowering *l, const Monoid *monoid, Value addend);
+/* For the state of one operand. */
+ShiftedF32 shift_f32(Builder *b, State fed);
 void add_to_limb(Builder *b, Limbs limbs, Value position, Value addend);
 void spill_state(Lowering *l, Limbs into, State state);
 /* The same, and quicker if the state is one operand. */

@@ -1,4 +1,5 @@
 #include "compiler/lower/tiles/fold.h"
+#include "compiler/lower/atomics/bins.h"
 
 #include "compiler/lower/tiles/compaction.h"
 #include "compiler/lower/tiles/held.h"
@@ -144,7 +145,7 @@ void lower_item(Lowering *l, const Item *item) {
     l->item = outer;
 }
 
-void fold_tile(Lowering *l, const Stmt *loop, const Streams *streams, const Tile *tile) {
+static void fold_items(Lowering *l, const Stmt *loop, const Streams *streams, const Tile *tile) {
     Builder *b = l->b;
     bool is_guarded = is_bounded(tile);
     uint32_t together = tile->has_whole_vectors || !is_guarded ? larger(tile->vector, 1) : 1;
@@ -177,6 +178,22 @@ void fold_tile(Lowering *l, const Stmt *loop, const Streams *streams, const Tile
     b->block = outer;
     issue_gathers_first(l, &items);
     block_extend(outer, items);
+}
+
+/* Narrow items have no instructions to spare for asking, one by one, whether their bins are hashed. */
+void fold_tile(Lowering *l, const Stmt *loop, const Streams *streams, const Tile *tile) {
+    Builder *b = l->b;
+    bool only_feeds = !tile->scanner && !(tile->rows && tile->rows->holder) && !has_op(loop->body, OP_STORE);
+    Value fits = only_feeds && tile->vector > VECTOR_BYTES / 4 ? do_bins_fit(l, loop) : (Value){0};
+    if (fits.type) {
+        begin_if(b, fits);
+        l->bins_fit = true;
+        fold_items(l, loop, streams, tile);
+        l->bins_fit = false;
+        begin_else(b);
+    }
+    fold_items(l, loop, streams, tile);
+    if (fits.type) end_block(b);
 }
 
 bool take_from_stream(Lowering *l, const Stmt *load) {
