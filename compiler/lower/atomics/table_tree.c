@@ -2,6 +2,7 @@
 
 #include "compiler/lower/accumulators.h"
 #include "compiler/lower/atomics/cells.h"
+#include "compiler/lower/grid/barriers.h"
 #include "compiler/lower/memory.h"
 
 /* The workspace has a row of records for each block. A branch is the blocks whose numbers are the same modulo
@@ -28,13 +29,9 @@ static Place record_place(Builder *b, const Tree *tree, Value row, Value group) 
 static Value comes_last(Lowering *l, const Tree *tree, Value number, Value count) {
     Builder *b = l->b;
     Place ticket = indexed_place(b, tree->tickets, number, 4);
-    Value is_last = VARIABLE(boolean(false));
-    sync_block(b);
-    WHEN (is_first_thread(l)) {
-        SET(is_last, EQ(ADD(atomic(b, "add", ticket, u32(1), ORDER_BOTH), 1), count));
-        WHEN (is_last) write_ordered(b, ticket, u32(0), ORDER_RELAXED);
-    }
-    return any_in_block(b, is_last);
+    Value is_last = raises_to(l, ticket, count);
+    WHEN (AND(is_last, is_first_thread(l))) write_ordered(b, ticket, u32(0), ORDER_RELAXED);
+    return is_last;
 }
 
 /* Several rows' loads are in flight at once. */

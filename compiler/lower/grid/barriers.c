@@ -85,6 +85,14 @@ Value arrives_last(Lowering *l, uint32_t word) {
     return meet(l, &(Meeting){.word = word, .waits = boolean(false)});
 }
 
+Value raises_to(Lowering *l, Place counter, Value count) {
+    Builder *b = l->b;
+    Value is_last = VARIABLE(boolean(false));
+    sync_block(b);
+    WHEN (is_first_thread(l)) SET(is_last, EQ(ADD(atomic(b, "add", counter, u32(1), ORDER_BOTH), 1), count));
+    return any_in_block(b, is_last);
+}
+
 void suspend(Lowering *l, Value is_last, uint32_t next) {
     Stmt *stmt = build_stmt(l->b, OP_SUSPEND);
     add_operand(l->b, stmt, is_last);

@@ -7,6 +7,8 @@
 
 /* Counts the block in without waiting, on a word of the header; gives whether it came last. */
 Value arrives_last(Lowering *l, uint32_t word);
+/* The same for a meeting of a few blocks: adds 1 to a u32, and gives whether that made it `count`. */
+Value raises_to(Lowering *l, Place counter, Value count);
 /* `settlement` and `replacing` may be NULL. The second's partials become its accumulator's whole value. */
 void lower_barrier(Lowering *l, const Settlement *settlement, Site *replacing);
 void lower_finish(Lowering *l, const Settlement *settlement);

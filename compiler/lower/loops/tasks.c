@@ -1,6 +1,7 @@
 /* Spreads the chunks of a few long results over the grid. Each tile has a counter, which every turn raises
  * when it ends, and every phase once more when its totals stand in the workspace. */
 #include "compiler/lower/faults.h"
+#include "compiler/lower/grid/barriers.h"
 #include "compiler/lower/loops/dense.h"
 #include "compiler/lower/memory.h"
 
@@ -100,13 +101,7 @@ Value take_task(Lowering *l, const Task *task, Value last_tile) {
 
 Value end_turn(Lowering *l, const Task *task, Value tile) {
     Builder *b = l->b;
-    Value is_last = VARIABLE(boolean(false));
-    sync_block(b);
-    WHEN (is_first_thread(l)) {
-        Value before = atomic(b, "add", counter_place(l, task, tile), u32(1), ORDER_BOTH);
-        SET(is_last, EQ(ADD(before, 1), ADD(count_before(b, task), AS(U32, task->plan->turns))));
-    }
-    return any_in_block(b, is_last);
+    return raises_to(l, counter_place(l, task, tile), ADD(count_before(b, task), AS(U32, task->plan->turns)));
 }
 
 /* The block that ends a tile's last phase takes the one after it as its next turn. */
