@@ -275,7 +275,8 @@ static void copy_feeds(Builder *b, Team *t) {
 
 static Value count_chunks(Builder *b, const Team *t) {
     uint32_t least = larger(LIST_CHUNK, CHUNK_FOR_PLACE * t->selection->reducer->places);
-    return MAX(MIN(DIV(i64(LIST_BLOCKS), MAX(t->rows, 1)), DIV(guess_length(b, t), least)), 1);
+    int64_t blocks = t->selection->reducer->places > MANY_PLACES ? LIST_BLOCKS / 2 : LIST_BLOCKS;
+    return MAX(MIN(DIV(i64(blocks), MAX(t->rows, 1)), DIV(guess_length(b, t), least)), 1);
 }
 
 static Value is_for_warps(Builder *b, const Team *t) {

@@ -120,18 +120,16 @@ static bool is_fetched(const DensePlan *plan, const Stream *stream) {
     return false;
 }
 
-/* A block loads nothing while it works on the rows that it holds. So it has the L2 cache fetch its next row,
- * or those of a later block. */
+/* A block loads nothing while it works on the rows that it holds, or joins one of those that it takes in
+ * turn. So it has the L2 cache fetch its next row, or those of a later block. */
 static void choose_prefetches(const Shape *shape, const DensePlan *plan) {
     Builder *b = shape->s->b;
-    if (!plan->holds.record || !is_true(plan->layout.is_contiguous)) return;
+    if (!(plan->holds.record || shape->turns) || !is_true(plan->layout.is_contiguous)) return;
     EACH (DenseLoop, inner, plan->loops) {
         uint32_t bytes = 0;
         EACH (Stream, stream, inner->streams->all)
             bytes += is_fetched(plan, stream) ? stream->element->size : 0;
         Value rows = CEIL_DIV(i64(PREFETCHED_BYTES), MAX(MUL_SATURATED(plan->reach, bytes), 1));
-        /* Asking beyond an array does no harm, but takes time. */
-        rows = SELECT(GT(plan->count, MUL(rows, MANY_ROUNDS)), rows, i64(0));
         EACH (Stream, stream, inner->streams->all)
             if (is_fetched(plan, stream))
                 stream->ahead = shape->turns ? steps_ahead(shape, stream, shape->turns, i64(1))
@@ -174,7 +172,7 @@ bool add_plan(const Shape *shape, LoopPlans *plans, Wish wish, Length length) {
         added->guard = both(b, added->guard, is_bounded(shape, plan));
     if (length == LENGTH_ANY) (plan->looks_back ? choose_look_back : choose_split)(shape, plan, added->guard);
     if (length == LENGTH_ANY || s->program->is_checked) drop_holds(plan);
-    if (length > LENGTH_SHORT) choose_prefetches(shape, plan);
+    if (length > LENGTH_SHORT) (plan->looks_back ? choose_later_chunks : choose_prefetches)(shape, plan);
     add_alternative(s, plans, added);
     return true;
 }
@@ -243,10 +241,9 @@ void plan_dense(Scheduler *s, const Stmt *loop, Breadth breadth, LoopPlans *plan
     if (shape->is_ragged && common->has_scans && !loop->is_one_row) return;
     /* A cluster's blocks meet at barriers that none may miss, and have no other loop to do. Columns have so
      * many totals to exchange that a nest which only reads them had better read them again. */
-    bool stores_items = false;
-    EACH (Stmt *, inner, shape->inners) stores_items |= has_op((*inner)->body, OP_STORE);
+    EACH (Stmt *, inner, shape->inners) shape->stores_items |= has_op((*inner)->body, OP_STORE);
     shape->can_cluster = shape->can_split && s->loop_count == 1 && !s->schedule->has_barriers &&
-                         (stores_items || !shape->orientation.is_column);
+                         (shape->stores_items || !shape->orientation.is_column);
     common->is_column = shape->orientation.is_column;
     common->streams = outer_streams(shape);
     common->count = is_counted

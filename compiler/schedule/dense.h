@@ -17,7 +17,7 @@ typedef struct Shape {
     uint32_t vector; /* the widest */
     uint32_t most_rows;
     bool can_split, can_cluster; /* whatever the target is */
-    bool can_look_back;
+    bool can_look_back, stores_items;
     bool is_ragged; /* some inner range is only known to lie within a row */
 
 } Shape;
@@ -59,6 +59,7 @@ uint32_t scanned_items(const Shape *shape, const DensePlan *plan, const DenseLoo
 bool has_wide_scan(const DensePlan *plan); /* for `resident_threads` */
 void choose_scan_layout(const Shape *shape, DensePlan *plan, Value members);
 void choose_look_back(const Shape *shape, DensePlan *plan, Value guard);
+void choose_later_chunks(const Shape *shape, const DensePlan *plan); /* for `choose_prefetches` */
 
 /* ---- teams.c; each builds on the one before ---- */
 

@@ -31,10 +31,8 @@ bool has_wide_scan(const DensePlan *plan) {
 uint32_t scanned_items(const Shape *shape, const DensePlan *plan, const DenseLoop *inner) {
     if (inner->loop->purpose) return larger(TABLE_ITEMS, plan->vector);
     uint32_t loads = (is_wide(plan, inner) ? WIDE_SCAN_BYTES : SCAN_BYTES) / load_bytes(plan, inner);
-    uint32_t items =
-                 smaller(loads, plan->is_column && plan->looks_back && plan->vector == 1 ? DENSE_ITEMS
-                                                                                         : DENSE_ITEMS / 2) *
-                 plan->vector,
+    bool is_single = plan->is_column && plan->vector == 1 && plan->looks_back;
+    uint32_t items = smaller(loads, is_single ? DENSE_ITEMS : DENSE_ITEMS / 2) * plan->vector,
              wanted = shape->s->settings->items_per_thread;
     uint32_t cost = body_cost(inner->loop->body) * (inner->scan->passes.count - 1);
     if (!plan->looks_back && items >= 2 * SCAN_ITEMS) items /= 2;
@@ -52,6 +50,10 @@ void choose_scan_layout(const Shape *shape, DensePlan *plan, Value members) {
                                                          larger(SCANNED_COLUMNS / plan->vector, 1))
                                     : i64(1);
     Value width = DIV(i64(floor_power_of_two(threads)), columns);
+    /* Where columns alone fill the GPU, a block takes more, and shares fewer sectors with others. */
+    if (plan->is_column)
+        members = MIN(members,
+                      CEIL_DIV(i64((int64_t)SHARE_UNIT * ROOMY_THREADS * plan->vector), shape->runs.inside));
     if (plan->length == LENGTH_ANY) members = MAX(members, DIV(i64(WARP_SIZE), columns));
     if (!plan->looks_back) width = MIN(width, build_power_of_two(b, members, floor_power_of_two(threads)));
     plan->layout = (Layout){.columns = columns,
@@ -75,6 +77,23 @@ void choose_look_back(const Shape *shape, DensePlan *plan, Value guard) {
     plan->lane_loads = plan->is_column ? SIBLING_LOADS : 1;
     plan->radix_log2 =
         build_ceil_log2(b, DIV(i64((int64_t)WARP_SIZE * plan->lane_loads / plan->rows), layout->columns));
+}
+
+/* A block loads nothing while it looks back. So it has the L2 cache fetch the chunk of a later ticket,
+ * unless that comes too late for the cache to keep. Columns lose by it. */
+void choose_later_chunks(const Shape *shape, const DensePlan *plan) {
+    Builder *b = shape->s->b;
+    const DenseLoop *inner = plan->loops.at;
+    uint32_t bytes = 0;
+    if (plan->is_column) return;
+    EACH (Stream, stream, inner->streams->all) bytes += stream->is_store ? 0 : stream->element->size;
+    Value length = MUL(plan->layout.width, inner->items),
+          round = MAX(MUL_SATURATED(MUL_SATURATED(plan->count, length), bytes), 1);
+    Value chunks = DIV(i64(PREFETCHED_BYTES), round);
+    EACH (Stream, stream, inner->streams->all)
+        if (!stream->is_store && !stream->index.jumps.count && is_planned(stream->index.stride) &&
+            !is_zero(stream->index.stride))
+            stream->ahead = MUL(MUL(chunks, length), stream->index.stride);
 }
 
 static Value is_worth_carrying(const Shape *shape) {

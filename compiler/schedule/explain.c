@@ -260,7 +260,9 @@ static const char *words_for(const Explainer *e, const LoopPlan *plan) {
     case MAPPING_DENSE: return plan->dense.looks_back ? look_back_words(plan) : dense_words(e, &plan->dense);
     case MAPPING_RANKS:
         return FORMAT("ranks: a block takes each stretch of the range, and %s in shared memory",
-                      plan->ranks.counts ? "counts its keys" : "ranks its items");
+                      plan->ranks.counts  ? "counts its keys"
+                      : plan->ranks.sorts ? "ranks its items, and sorts them by key,"
+                                          : "ranks its items");
     case MAPPING_LISTS:
         return FORMAT("selection: a %s takes each %s, and keeps the candidates for %s in shared memory",
                       plan->lists.width < e->kernel->schedule->block_size ? "warp" : "block",

@@ -65,8 +65,10 @@ static void give_lanes_more(InnerPlan *inner, uint32_t loaded) {
     /* A search through text has tiles of an item or two, too few to pay for seating a lane. */
     Block body = inner->loop->body;
     if ((has_op(body, OP_FOR) || has_op(body, OP_LOOP)) && inner->gathers && !inner->is_blocked &&
-        !any_stmt(body, reaches_past_text, NULL))
+        !any_stmt(body, reaches_past_text, NULL)) {
         inner->seat_items = TEAM_ITEMS;
+        inner->alone_length = SEARCHED_LENGTH;
+    }
     if (!size) return;
     uint32_t merge_cost = 0;
     EACH (Storage *, target, inner->targets) merge_cost += reducer_cost((*target)->reducer);

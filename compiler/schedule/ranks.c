@@ -7,6 +7,14 @@ static bool is_rank(const Stmt *stmt, const void *context) {
     return stmt->op == OP_RANK;
 }
 
+/* Whether all its stores are scattered, and no result depends on which thread takes an item. */
+static bool gains_by_sorting(const Scheduler *s, const Stmt *loop, const RanksPlan *plan) {
+    EACH (Stream, stream, plan->streams->all)
+        if (stream->is_store) return false;
+    return !plan->counts && s->schedule->block_size % WARP_SIZE == 0 && has_op(loop->body, OP_STORE) &&
+           is_grouping_free(fed_scalars(s->unit, loop));
+}
+
 void plan_ranks(Scheduler *s, const Stmt *loop, LoopPlans *plans) {
     Stmts ranks = stmts_where(s->unit, loop->body, is_rank, NULL);
     Slice *slice = slice_within_scan(s->program, loop, ranks);
@@ -22,5 +30,9 @@ void plan_ranks(Scheduler *s, const Stmt *loop, LoopPlans *plans) {
                     .stretch = ranks.at[0]->operands.at[2],
                     .period = ranks.at[0]->operands.at[4],
                     .items = floor_power_of_two(smaller(FLAT_COST / body_cost(loop->body), RANKED_ITEMS))};
+    plan->ranks.sorts = gains_by_sorting(s, loop, &plan->ranks);
+    if (plan->ranks.sorts)
+        plan->ranks.items = smaller(plan->ranks.items * SORTED_RANKED_ITEMS / RANKED_ITEMS,
+                                    floor_power_of_two(RANKED_STRETCH / s->schedule->block_size));
     add_alternative(s, plans, plan);
 }

@@ -219,7 +219,9 @@ static uint32_t variant_threads(const Scheduler *s, const Variant *variant) {
     EACH (LoopPlan *, plan, variant->loops) {
         if ((*plan)->mapping == MAPPING_DENSE) threads = smaller(threads, (*plan)->dense.resident_threads);
         EACH (InnerPlan *, inner, (*plan)->owners.inners)
-            if ((*inner)->gathers_rows || 3 * sorted_list_bytes(s->unit, (*inner)->loop) > LEAN_LIST_BYTES)
+            if ((*inner)->gathers_rows ||
+                ((*inner)->is_column && (*inner)->streams->all.count >= JAMMED_COLUMNS) ||
+                3 * sorted_list_bytes(s->unit, (*inner)->loop) > LEAN_LIST_BYTES)
                 threads = smaller(threads, GATHERING_THREADS);
         EACH (DenseLoop, inner, (*plan)->dense.loops)
             if (sorted_list_bytes(s->unit, inner->loop) > LEAN_LIST_BYTES) threads = USUAL_THREADS / 2;

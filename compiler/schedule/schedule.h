@@ -153,6 +153,7 @@ typedef struct RanksPlan {
     Value counters, stretch, period; /* planned */
     uint32_t most_counters;
     uint32_t items; /* of a thread in a tile */
+    bool sorts;     /* the body takes a tile's items key by key */
 } RanksPlan;
 
 /* ---- A nest that selects: a warp or a block owns each iteration, and keeps a list in shared memory ---- */

@@ -46,6 +46,8 @@ static uint32_t affordable_items(const Shape *shape, const DensePlan *plan, cons
         uint32_t size = stream->element->size, unpacked = larger(size, 4 * stream->element->leaf_count);
         bool is_own = stream->row_step != ROW_STEP_NONE;
         own += is_own ? size : 0;
+        /* The columns of a vector share one weight. */
+        if (!is_own && plan->is_column) unpacked = (unpacked + plan->vector - 1) / plan->vector;
         if (is_own || plan->length != LENGTH_TINY)
             registers += packing_of(stream, plan->vector, plan->is_column).word_count ? size : unpacked;
     }
@@ -60,7 +62,7 @@ static uint32_t affordable_items(const Shape *shape, const DensePlan *plan, cons
     EACH (Hold, hold, plan->holds.all)
         fetches_all |= !plan->has_one_tile && hold->giver && hold->giver->op == OP_LOAD &&
                        hold->giving_loops >> (inner - plan->loops.at) & 1;
-    uint32_t depth = fetches_all ? HELD_DEPTH : plan->is_third ? 2 : 1;
+    uint32_t depth = fetches_all ? HELD_DEPTH : plan->is_third ? THIRD_DEPTH : 1;
     if (plan->holds.record && !plan->has_one_tile && !fetches_all) registers *= 2;
     items = registers ? smaller(depth * DENSE_BYTES / larger(own, 1), TILE_REGISTER_BYTES / registers)
                       : INNER_ITEMS;
@@ -108,6 +110,9 @@ void choose_items(const Shape *shape, DensePlan *plan) {
            (least * cost > UNROLLED_COST || least / plan->vector * plan->holds.record > TILE_REGISTER_BYTES))
         least /= 2;
     plan->rows = choose_rows(shape, plan, least);
+    /* A scan stores each item, and more lanes side by side fill more of each sector. */
+    if (plan->length == LENGTH_SHORT && plan->has_scans && plan->vector == 1 && !plan->is_column)
+        least = smaller(least, plan->rows * SHORT_ITEMS);
     if (plan->length == LENGTH_TINY) least = plan->rows * TINY_RANGE;
     EACH (DenseLoop, inner, plan->loops) {
         uint32_t items = plan->length <= LENGTH_SHORT         ? least
@@ -122,7 +127,8 @@ void choose_items(const Shape *shape, DensePlan *plan) {
         uint32_t group = smaller(GROUPED_ITEMS, inner->items * (plan->is_column ? plan->vector : 1));
         if (group > plan->vector && body_cost(inner->loop->body) > GROUPED_COST)
             inner->group = group;
-        else if (plan->holds.record && plan->vector == 1 && inner->items > GROUPED_LOADS)
+        else if (plan->holds.record && plan->length != LENGTH_ANY && plan->vector == 1 &&
+                 inner->items > GROUPED_LOADS)
             inner->group = GROUPED_LOADS;
         choose_monoids(shape, inner);
     }
@@ -136,7 +142,8 @@ void choose_items(const Shape *shape, DensePlan *plan) {
 
 /* Where the dense run of a result's items is short, the lanes of a warp go on into the neighbouring results.
  */
-static void interleave(const Shape *shape, const DensePlan *plan, Layout *layout, uint32_t lane_bytes) {
+static void interleave(const Shape *shape, const DensePlan *plan, Layout *layout, uint32_t lane_bytes,
+                       Value members) {
     Builder *b = shape->s->b;
     uint32_t threads = shape->s->schedule->block_size, across = plan->is_column ? plan->vector : 1;
     Value run = MAX(DIV(shape->runs.reduced, plan->vector / across), 1),
@@ -144,6 +151,9 @@ static void interleave(const Shape *shape, const DensePlan *plan, Layout *layout
     Value results = DIV(shape->runs.inside, MUL(layout->columns, across));
     Value is_short = AND(LT(lanes, smaller(INTERLEAVED_BYTES / lane_bytes, threads / 4)),
                          AND(GT(results, 1), LE(shape->runs.kept, MUL(layout->columns, across))));
+    /* A team that is smaller than the run lies beside its neighbours as it is. */
+    is_short = AND(is_short, GE(MUL(members, 2), run));
+    if (plan->has_one_tile) is_short = AND(is_short, GT(members, run));
     Value wanted = MIN(CEIL_DIV(i64(INTERLEAVED_BYTES / lane_bytes), lanes), DIV(i64(threads), lanes));
     layout->run = SELECT(is_short, run, i64(1));
     layout->neighbours = SELECT(is_short, MIN(results, wanted), i64(1));
@@ -204,6 +214,32 @@ void choose_folders(const Shape *shape, DensePlan *plan) {
         layout->folders_log2 = ADD(layout->folders_log2, SELECT(GE(folders, least), i64(1), i64(0)));
 }
 
+/* The blocks that take the strips of long columns drift apart, so a sector that two strips share is fetched
+ * twice, and if it is stored, written twice and in parts. Wider strips have fewer such, but leave more
+ * threads idle, which a costly body cannot afford. */
+static Value count_lanes_side_by_side(const Shape *shape, const DensePlan *plan, uint32_t lane_bytes) {
+    Builder *b = shape->s->b;
+    uint32_t bytes = !plan->is_column     ? (plan->holds.record ? HELD_ROW_BYTES : ROW_BYTES)
+                     : plan->holds.record ? HELD_COLUMN_BYTES
+                                          : COLUMN_BYTES;
+    Value lanes = i64(smaller(larger(bytes / lane_bytes, 1), WARP_SIZE));
+    if (!plan->is_column || plan->length <= LENGTH_SHORT || shape->runs.are_reused) return lanes;
+    Value is_even = EQ(REM(MUL(shape->runs.kept, larger(shape->orientation.item_size, 1)), SECTOR_BYTES), 0);
+    uint32_t threads = shape->s->schedule->block_size,
+             usual = smaller(smaller(STRIP_BYTES / lane_bytes, STRIP_LANES), threads);
+    uint32_t stored = smaller(STORED_STRIP_BYTES / lane_bytes, holds_costly(plan) ? threads / 2 : threads);
+    Value most = SELECT(is_even, i64(usual), i64(shape->stores_items ? stored : usual));
+    return SELECT(GT(plan->reach, SELECT(is_even, i64(LONG_COLUMN), i64(LONG_UNEVEN_COLUMN))),
+                  MAX(most, lanes), lanes);
+}
+
+/* Strips are about equally wide, and whole sectors if there are several of vectors. */
+static Value count_columns(const Shape *shape, const DensePlan *plan, Value lanes, uint32_t lane_bytes) {
+    Builder *b = shape->s->b;
+    Value all = CEIL_DIV(shape->runs.kept, plan->vector), columns = CEIL_DIV(all, CEIL_DIV(all, lanes));
+    return lane_bytes == SECTOR_BYTES / 2 ? MIN(AND(ADD(columns, 1), -2), all) : columns;
+}
+
 void choose_layout(const Shape *shape, DensePlan *plan) {
     Builder *b = shape->s->b;
     Layout *layout = &plan->layout;
@@ -217,17 +253,13 @@ void choose_layout(const Shape *shape, DensePlan *plan) {
         choose_scan_layout(shape, plan, count_members(shape, plan, i64(1)));
         return;
     }
-    uint32_t side_by_side = !plan->is_column     ? (plan->holds.record ? HELD_ROW_BYTES : ROW_BYTES)
-                            : plan->holds.record ? HELD_COLUMN_BYTES
-                                                 : COLUMN_BYTES;
-    uint32_t lanes = smaller(larger(side_by_side / lane_bytes, 1), WARP_SIZE);
-    Value columns = CEIL_DIV(shape->runs.kept, plan->vector);
-    *layout = (Layout){.columns = plan->is_column ? CEIL_DIV(columns, CEIL_DIV(columns, lanes)) : i64(1),
+    Value lanes = count_lanes_side_by_side(shape, plan, lane_bytes);
+    *layout = (Layout){.columns = plan->is_column ? count_columns(shape, plan, lanes, lane_bytes) : i64(1),
                        .run = i64(1),
                        .neighbours = i64(1)};
-    Value wanted = count_members(shape, plan, DIV(i64(lanes), layout->columns));
+    Value wanted = count_members(shape, plan, DIV(MIN(lanes, WARP_SIZE), layout->columns));
     if (shape->runs.reduced.type && lane_bytes < INTERLEAVED_BYTES && !plan->has_scans)
-        interleave(shape, plan, layout, lane_bytes);
+        interleave(shape, plan, layout, lane_bytes, wanted);
     Value sharers = MUL(layout->columns, layout->neighbours),
           room = DIV(i64(threads), MUL(sharers, layout->run));
     Value is_contiguous = plan->is_column ? boolean(false) : EQ(MUL(sharers, layout->run), 1);
@@ -250,7 +282,7 @@ void choose_lanes(const Shape *shape, DensePlan *plan) {
 uint32_t resident_threads(const DensePlan *plan, Length length) {
     bool rereads = plan->loops.count > 1, is_jammed = plan->rows > 1;
     EACH (DenseLoop, inner, plan->loops)
-        if (inner->third) return USUAL_THREADS / 2;
+        if (inner->third) return DEEP_THREADS;
     if (holds_partials(plan)) return USUAL_THREADS / 2;
     if (plan->has_scans) return has_wide_scan(plan) ? USUAL_THREADS / 2 : ROOMY_THREADS;
     if (length > LENGTH_SHORT && is_jammed && !plan->is_column) return USUAL_THREADS / 2;

@@ -306,3 +306,15 @@ def test_a_long_float_scan_neither_drifts_nor_depends_on_the_grid():
     assert_allclose(first, x.cumsum(dtype=np.float64), 3e-7)
     for options in ({"grid_size": 1}, {"grid_size": 50}, {"size_limit": 9000}):
         assert_array_equal(load(**small, **options).float_flat(x), first)
+
+
+@pytest.mark.parametrize(("n", "k"), [(9, 1), (4097, 31), (20001, 256), (20001, 1024)])
+def test_scattered_items_with_and_without_a_key(module, n, k):
+    key = np.random.default_rng(k).integers(-3, k, n, np.int32)
+    (kept,) = np.nonzero(key >= 0)
+    sizes = np.bincount(key[kept], minlength=k).astype(np.int32)
+    places = sizes.cumsum(dtype=np.int32) - sizes
+    result = module.order_some(key, places)
+    assert_array_equal(result.order[: len(kept)], kept[np.argsort(key[kept], kind="stable")])
+    assert_array_equal(np.nonzero(result.skipped)[0], np.unique(key[key < 0]) + n)
+    assert_array_equal(places, sizes.cumsum())

@@ -46,13 +46,15 @@ static void fold_inner_tile(Lowering *l, Dense *d, Value first, Value runs, cons
                      .holder = plan->holds.record ? &d->holder : NULL};
     for (uint32_t row = 0; row < rows.count; row++)
         rows.runs[row] = row && rows.are_adjacent ? rows.runs[0] : SELECT(d->is_active[row], runs, i32(0));
+    /* Long ranges fill their tiles, and the assembler might wait for one group of loads before the next. */
+    bool groups_loads = plan->rows == 1 && plan->vector == 1 && plan->length != LENGTH_ANY;
     Tile tile = {.first = first,
                  .pitch = AS(I32, DIV(MUL(plan->layout.width, run_items(d)), count_sharers(d))),
                  .items = inner->items * plan->rows,
                  .run = vector_items(d),
                  .vector = vector_items(d),
                  .group = inner->group,
-                 .load_group = plan->rows == 1 && plan->vector == 1 ? GROUPED_LOADS : 0,
+                 .load_group = groups_loads ? GROUPED_LOADS : 0,
                  .has_whole_vectors = true,
                  .shifts_stores = plan->has_remainder,
                  .rows = &rows};

@@ -121,7 +121,8 @@ void begin_look_back(Lowering *l, Dense *d) {
             unit_format(l->unit, "the scan on line %u is too long: it has {0} ranges of {1} items",
                         unit_own_line(l->unit, d->inner->loop->span)),
             plan->count, d->inner->length);
-    want_blocks(l, d->trees.pieces);
+    want_blocks(
+        l, SELECT(plan->is_split, ADD(MUL_SATURATED(plan->tiles, plan->chunks), d->trees.pieces), i64(0)));
 }
 
 /* A slice has the chunks that end in it. */
@@ -281,6 +282,7 @@ static void scan_runs(Lowering *l, Team *team, Streams *streams, Value first, Va
                  .rows = &rows};
     divide_tile(l, streams, &tile);
     load_vectors(l, streams, &tile);
+    prefetch_vectors(l, streams, &tile, in_round);
     Scanner scanner = {.plan = team->plan,
                        .lanes = team->lanes,
                        .has_one_round = has_one_round,

@@ -173,8 +173,15 @@ static Tile thinned(Builder *b, const Tile *tile, uint32_t sharing, Value member
     return thin;
 }
 
+static Value is_inside(Lowering *l, Storage *array, Place place) {
+    Builder *b = l->b;
+    Value start = place_address(b, element_place(l, array, i64(0)));
+    return build_is_below(b, SUB(place_address(b, place), start),
+                          MUL_SATURATED(readable_count(b, array), array->element->size));
+}
+
+/* Asking for memory that is not mapped does no harm, but stalls the whole GPU while it finds that out. */
 void prefetch_vectors(Lowering *l, const Streams *streams, const Tile *tile, Value member) {
-    enum { SECTOR_BYTES = 32 };
     Builder *b = l->b;
     uint32_t runs = tile->items / tile->vector / tile->rows->count;
     EACH (Stream, stream, streams->all) {
@@ -186,10 +193,11 @@ void prefetch_vectors(Lowering *l, const Streams *streams, const Tile *tile, Val
         Walk walk = begin_walk(l, stream, &thin);
         for (uint32_t row = 0; row < JAMMED_ROWS && walk.at[row].address.type; row++)
             walk.at[row] = indexed_place(b, walk.at[row], stream->ahead, stream->storage->element->size);
+        Value is_wanted = is_inside(l, stream->storage, walk.at[0]);
         for (uint32_t item = 0; item < thin.items; item += thin.vector) {
             Place place = walk_to(l, &walk, item);
             uint32_t run = item / thin.vector * sharing % runs;
-            WHEN (GT(thin.rows->runs[row_of(&thin, item)], run)) prefetch(b, "L2", place);
+            WHEN (AND(is_wanted, GT(thin.rows->runs[row_of(&thin, item)], run))) prefetch(b, "L2", place);
         }
     }
 }
