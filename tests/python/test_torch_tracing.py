@@ -86,13 +86,11 @@ def test_inductor_compiles_once_for_all_lengths(every_form):
         check_every_form(function)
 
 
-def test_the_manuals_first_example(monkeypatch):
+def test_the_manuals_first_example():
     example = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)[0]
-    monkeypatch.chdir(ROOT)
     exec(example, names := {})
-    inputs = [names[name].detach().float().requires_grad_() for name in ("x", "gain")]
-    wanted = torch.autograd.grad(torch.nn.functional.rms_norm(inputs[0], [96], inputs[1]).sum(), inputs)
-    torch.testing.assert_close([names[name].grad for name in ("x", "gain")], [g.bfloat16() for g in wanted])
+    (wanted,) = torch.autograd.grad(names["x"].square().sum(), names["x"])
+    torch.testing.assert_close(names["x"].grad, wanted)
 
 
 @needs_gpu
