@@ -19,7 +19,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 SANITIZER_TOOLS = ("memcheck", "racecheck", "synccheck", "initcheck")
 # Programs that take their share of the work from RDSL_SHARD.
-SHARDED = {"tests/cases/test_cases.c", "tests/generator/test_programs.c"}
+SHARDED = {"tests/cases/test_cases.c", "tests/generator/test_programs.c", "tests/lowering/test_held_rows.c"}
 
 
 @dataclass

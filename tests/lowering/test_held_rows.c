@@ -377,7 +377,9 @@ END_TEST
 int main(void) {
     Suite *suite = suite_create("held rows");
     TCase *tests = add_trials(suite, "held rows");
-    tcase_add_loop_test(tests, rows_of_every_class_of_width, 0, 2 * COUNT_OF(ROW_JOBS));
-    tcase_add_loop_test(tests, columns_of_every_class_of_height, 0, 2);
+    for (int i = 0; i < 2 * COUNT_OF(ROW_JOBS); i++)
+        if (in_own_shard((size_t)i)) tcase_add_loop_test(tests, rows_of_every_class_of_width, i, i + 1);
+    for (int i = 0; i < 2; i++)
+        if (in_own_shard((size_t)i)) tcase_add_loop_test(tests, columns_of_every_class_of_height, i, i + 1);
     return run_suite(suite);
 }
