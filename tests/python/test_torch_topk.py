@@ -18,7 +18,8 @@ def leaf(*shape, dtype=torch.float64):
 
 
 def by_sorting(x, k, dim=-1, largest=True, _sorted=True):
-    both = torch.sort(x, dim=dim, descending=largest, stable=True)
+    """On the CPU, as the GPU's sort takes a NaN with its sign bit set for the least number."""
+    both = [part.to(x.device) for part in torch.sort(x.cpu(), dim=dim, descending=largest, stable=True)]
     return [part.narrow(dim, 0, k) if x.ndim else part for part in both]
 
 
