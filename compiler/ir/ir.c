@@ -155,6 +155,12 @@ void forget_loop_variables(Stmt *stmt) {
     stmt->variable_count = 0;
 }
 
+bool has_stmt(Stmts stmts, const Stmt *stmt) {
+    EACH (Stmt *, listed, stmts)
+        if (*listed == stmt) return true;
+    return false;
+}
+
 bool has_storage(Storages storages, const Storage *storage) {
     for (uint32_t i = 0; i < storages.count; i++)
         if (storages.at[i] == storage) return true;

@@ -360,6 +360,7 @@ Value new_register(Program *program, Scalar type, RegisterKind kind, const char 
 Storage *copy_of_storage(Program *program, const Storage *original);
 /* Whether it is one accumulator that all threads share. */
 bool is_grid_scalar(const Storage *storage);
+bool has_stmt(Stmts stmts, const Stmt *stmt);
 bool has_storage(Storages storages, const Storage *storage);
 Storage *new_storage(Program *program, StorageKind kind, const char *name, const Type *element);
 

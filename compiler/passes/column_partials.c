@@ -213,8 +213,7 @@ static bool copy_into_shares(void *context, const Stmt *stmt) {
         build_share(s, stmt);
         return true;
     }
-    EACH (Stmt *, load, s->early_loads)
-        if (*load == stmt) return true;
+    if (has_stmt(s->early_loads, stmt)) return true;
     EACH (ColumnFeeds, array, pass->arrays) {
         EACH (Stmt *, feed, array->feeds) {
             if (*feed != stmt) continue;

@@ -5,6 +5,7 @@
 #include "compiler/ir/passes.h"
 #include "compiler/ir/range.h"
 #include "compiler/passes/column_partials.h"
+#include "compiler/passes/repeated_rows.h"
 #include "compiler/schedule/tuning.h"
 
 /* An accumulator, or an array of them, that is declared outside the middle loop. */
@@ -21,6 +22,8 @@ typedef struct Middle {
     LIST(Target) targets;
     Value width;        /* of the arrays among those, which is the same for all; no value if there is none */
     Value room, shares; /* planned: a guess at the longest range, and the shares of each */
+    const Stmt *room_load; /* that gave the guess, if any did */
+    RepeatedRows repeats;
     bool is_refused;
     Slice slice;
     Copier copier;
@@ -68,6 +71,7 @@ static void note_room(Stmt *stmt, void *context) {
         Value index = stmt->operands.at[d], length = stmt->storage->dimensions[d];
         const Stmt *division = index.reg && !is_variable(index) ? index.reg->definition : NULL;
         if (m->room.type || stmt->storage->table || !is_planned(length)) return;
+        m->room_load = stmt;
         if (same_value(index, variable)) m->room = length;
         if (division && division->op == OP_DIV && same_value(division->operands.at[0], variable) &&
             is_planned(division->operands.at[1]))
@@ -171,6 +175,46 @@ static Value first_share(const Middle *m, const Copier *copier) {
     return MUL(number_of_iteration(copier, m->outers), m->shares);
 }
 
+/* ---- Repeated rows ---- */
+
+/* A range that is longer than its room must be a fault. */
+static void plan_kept_rows(Builder *b, const Middle *m, Value count) {
+    EACH (RepeatedRow, row, m->repeats) {
+        if (row->first.middle != m->loop || m->sequence.count > 1 ||
+            !is_in_slice(&m->slice, row->first.read) ||
+            (m->room_load && !has_stmt(certain_stmts(m->unit, m->loop), m->room_load) &&
+             !has_stmt(certain_stmts(m->unit, row->first.loop), m->room_load)))
+            continue;
+        const Storage *total = row->first.read->storage;
+        row->room = MAX(m->room, 1);
+        row->results =
+            new_workspace_array(b, total->name, total->reducer->type, MUL_SATURATED(count, row->room));
+    }
+}
+
+static Value place_of_result(const Middle *m, const RepeatedRow *row) {
+    Builder *b = m->copier.b;
+    Value index = MIN(copied_value(&m->copier, m->loop->results.at[0]), SUB(row->room, 1));
+    return ADD(MUL(number_of_iteration(&m->copier, m->outers), row->room), index);
+}
+
+/* Gives false unless the statement belongs to a row whose result is kept. */
+static bool copy_repeated(Middle *m, const Stmt *stmt) {
+    Builder *b = m->copier.b;
+    Values result = {0};
+    EACH (RepeatedRow, row, m->repeats) {
+        if (!row->results) continue;
+        if (stmt == row->again.declaration || stmt == row->again.loop) return true;
+        if (stmt->storage == row->again.declaration->storage && stmt->op == OP_LOAD)
+            result = load_at(b, row->results, place_of_result(m, row));
+        if (stmt != row->first.read) continue;
+        result = read_accumulator(b, copied_storage(&m->copier, stmt->storage));
+        store_at(b, row->results, place_of_result(m, row), result);
+    }
+    if (result.count) bind_values(&m->copier, stmt->results, result);
+    return result.count;
+}
+
 /* ---- The nest of shares ---- */
 
 /* The last loop stores the arrays' partials as they are, which is all that reaches memory of those that are
@@ -233,7 +277,8 @@ static void feed_partial(Middle *m, const Target *target, Values operands) {
 static bool copy_member(void *context, const Stmt *stmt) {
     Middle *m = context;
     const Target *target = target_of(m, stmt->storage);
-    if (!is_in_slice(&m->slice, stmt) || (target && stmt->op == OP_DECLARE)) return true;
+    if (!is_in_slice(&m->slice, stmt) || (target && stmt->op == OP_DECLARE) || copy_repeated(m, stmt))
+        return true;
     EACH (Stmt *, loop, m->sequence) {
         if (*loop != stmt) continue;
         if (stmt == m->loop)
@@ -272,9 +317,10 @@ static void fold_instead(Builder *b, Stmt *stmt, const Path *path, void *context
 
 /* ---- The pass ---- */
 
-static void share_middle(Builder *b, Stmt *nest, Stmt *loop) {
+static void share_middle(Builder *b, Stmt *nest, Stmt *loop, RepeatedRows repeats) {
     Unit *unit = b->program->unit;
-    Middle *m = &(Middle){.unit = unit, .nest = nest, .loop = loop, .copier = new_copier(b)};
+    Middle *m =
+        &(Middle){.unit = unit, .nest = nest, .loop = loop, .repeats = repeats, .copier = new_copier(b)};
     spend(b->program, (uint64_t)FOLDED_STEPS * count_stmts(loop->body), loop->span);
     if (has_running_read(nest->body) || !qualifies(m)) return;
     m->outers = loops_around(unit, nest, loop);
@@ -287,6 +333,7 @@ static void share_middle(Builder *b, Stmt *nest, Stmt *loop) {
           is_within_stmt(loop, nest) && take_slice(b->program, m) && !m->slice.cuts.count))
         return;
     m->shares = count_shares(b, m);
+    plan_kept_rows(b, m, count);
     EACH (Target, target, m->targets)
         target->partials =
             new_partials(b, target->storage->name, target->storage->reducer,
@@ -303,8 +350,9 @@ static void share_in_nest(Builder *b, Kernel *kernel, Stmt *nest) {
     Stmts own = {0};
     if (nest->op == OP_FORALL && !kernel->is_thread_level)
         list_own_stmts(b->program->unit, last_of_perfect(nest)->body, &own);
+    RepeatedRows repeats = own.count ? find_repeated_rows(b->program, nest) : (RepeatedRows){0};
     EACH (Stmt *, stmt, own)
-        if ((*stmt)->op == OP_FORALL && is_within_stmt(*stmt, nest)) share_middle(b, nest, *stmt);
+        if ((*stmt)->op == OP_FORALL && is_within_stmt(*stmt, nest)) share_middle(b, nest, *stmt, repeats);
     block_append(b->block, nest);
 }
 

@@ -60,24 +60,11 @@ static void note_feed(Stmt *stmt, void *context) {
     PUSH(p->unit, (group ? group : &p->groups.at[p->groups.count - 1])->feeds, stmt);
 }
 
-static bool is_feed_of(const Group *group, const Stmt *stmt) {
-    EACH (Stmt *, feed, group->feeds)
-        if (*feed == stmt) return true;
-    return false;
-}
-
 /* Whether the statements that are built now run in every launch that does not fault. */
 static bool is_always_reached(const Privatizer *p) {
     EACH_STMT (stmt, p->kernel->body)
         if (escapes(stmt)) return false;
     return p->b->block == &p->kernel->body;
-}
-
-static bool is_certain(Unit *unit, const Stmt *stmt, const Stmt *loop) {
-    Stmts certain = certain_stmts(unit, loop);
-    EACH (Stmt *, known, certain)
-        if (*known == stmt) return true;
-    return false;
 }
 
 /* ---- An accumulator for each element ---- */
@@ -134,7 +121,7 @@ static bool can_stay(const Privatizer *p, const Group *group) {
 
 static void redirect_feed(Builder *b, Stmt *stmt, const Path *path, void *group) {
     (void)path;
-    if (is_feed_of(group, stmt))
+    if (has_stmt(((const Group *)group)->feeds, stmt))
         feed_element(b, group, stmt->operands);
     else
         block_append(b->block, stmt);
@@ -244,7 +231,7 @@ static void copy_kept_iteration(Fission *f, const Stmt *loop, Value variable) {
 
 static const Group *group_of(const Fission *f, const Stmt *stmt) {
     EACH (Group *, group, f->groups)
-        if (is_feed_of(*group, stmt)) return *group;
+        if (has_stmt((*group)->feeds, stmt)) return *group;
     return NULL;
 }
 
@@ -364,7 +351,7 @@ static void take_apart(const Privatizer *p) {
 static bool needs_nest(const Stmt *stmt, const void *context) {
     const Privatizer *p = context;
     EACH (Group *, group, p->apart)
-        if (is_feed_of(*group, stmt)) return false;
+        if (has_stmt((*group)->feeds, stmt)) return false;
     return has_outside_effect(stmt, p->nest) || reads_inner_result(stmt, p->nest);
 }
 
@@ -421,7 +408,7 @@ static void refuse_the_rest(Privatizer *p) {
         bool stays = can_stay(p, group);
         for (uint32_t i = 1; stays && i < group->element.kept.count; i++)
             group->covers_array &=
-                is_certain(p->unit, group->element.kept.at[i], group->element.kept.at[i - 1]);
+                has_stmt(certain_stmts(p->unit, group->element.kept.at[i - 1]), group->element.kept.at[i]);
         bool rounds = group->array->reducer->kind == REDUCER_EXACT_SUM && !group->covers_array;
         if (rounds || (!stays && !plan_fission(p, (GroupList){&group, 1, 1}, &trial)))
             PUSH(p->unit, p->refused, group->array);

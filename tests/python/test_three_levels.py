@@ -99,3 +99,58 @@ def test_the_bits_do_not_depend_on_the_batch():
 def test_a_range_past_its_room_is_a_fault():
     with pytest.raises(rdslc.Error, match=rf"index {PAGES} .*'table'"):
         attention("ragged", 64, 64)(*draw_inputs(64, 64, [1, 2, PAGE * PAGES + 1, -5]))
+
+
+TWICE = """
+kernel twice(x: [b, n, d]f32, other: [b, n, d]f32, short: [m]f32, length: [b]i32, out y: [b, d]f32) {
+    forall s in 0..b {
+        var top: max<f32>;
+        forall t in 0..length[s] {
+            var first: sum<f32>;
+            forall i in 0..d { first <- x[s, t, i]; }
+            top <- first;
+        }
+        var mixed: [d]sum<f32>;
+        forall t in 0..length[s] {
+            var again: REDUCER<f32>;
+            forall i in ROW { ITEM; }
+            forall i in 0..d { mixed[i] <- (again - top) * other[s, t, i]; }
+        }
+        forall i in 0..d { y[s, i] = mixed[i]; }
+    }
+}
+"""
+
+
+def twice(reducer="sum", row="0..d", item="again <- x[s, t, i]"):
+    source = TWICE.replace("REDUCER", reducer).replace("ROW", row).replace("ITEM", item)
+    x, other = np.random.default_rng(1).integers(-3, 4, (2, 3, 50, 64)).astype(np.float32)
+    lengths = np.array([50, 1, 23], np.int32)
+    return rdslc.compile("const d = 64;" + source, device=DEVICE).twice, (x, other, x[0, 0, :63], lengths)
+
+
+@pytest.mark.parametrize(
+    ("change", "reduced"),
+    [
+        ({}, lambda x, _: x.sum(1)),
+        ({"reducer": "max"}, lambda x, _: x.max(1)),
+        ({"row": "0..d - 1"}, lambda x, _: x[:, :-1].sum(1)),
+        ({"item": "again <- other[s, t, i]"}, lambda _, other: other.sum(1)),
+        ({"item": "again <- 2 * x[s, t, i]"}, lambda x, _: 2 * x.sum(1)),
+        ({"item": "again <- x[s, 0, i]"}, lambda x, _: x[:1].sum(1)),
+        ({"item": "again <- x[s, t, i] + top"}, lambda x, _: x.sum(1) + 64 * x.sum(1).max()),
+    ],
+    ids=["same", "reducer", "range", "array", "factor", "index", "earlier result"],
+)
+def test_a_row_is_kept_only_if_the_second_loop_repeats_it(change, reduced):
+    kernel, inputs = twice(**change)
+    assert ("first is written" in kernel.explain(*inputs)) == (not change)
+    for x, other, length, y in zip(*inputs[:2], inputs[3], kernel(*inputs), strict=True):
+        weights = reduced(x[:length], other[:length]) - x[:length].sum(1).max()
+        np.testing.assert_array_equal(y, (weights[:, None] * other[:length]).sum(0))
+
+
+def test_a_repeated_row_keeps_its_own_faults():
+    kernel, inputs = twice(item="again <- x[s, t, i]; let unused = short[i]")
+    with pytest.raises(rdslc.Error, match=r"index 63 .*'short'"):
+        kernel(*inputs)

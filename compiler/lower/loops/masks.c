@@ -89,12 +89,6 @@ static bool is_plain(const Stmt *stmt) {
     return stmt->op != OP_FORALL && !has_parallel_loop(stmt->body) && !has_parallel_loop(stmt->otherwise);
 }
 
-static bool is_early_load(const Masks *masks, const Stmt *stmt) {
-    EACH (Stmt *, early, masks->early_loads)
-        if (*early == stmt) return true;
-    return false;
-}
-
 static void lower_inner_loop(Lowering *l, const Stmt *loop) {
     Builder *b = l->b;
     Masks *masks = l->masks;
@@ -122,7 +116,7 @@ static void lower_masked_block(Lowering *l, Block block) {
             WHEN (is_running(b, masks))
                 SCOPE (run)
                     for (masks->run = run; stmt && is_plain(stmt); stmt = stmt->next)
-                        if (!is_early_load(masks, stmt)) copy_stmt(&l->copier, stmt);
+                        if (!has_stmt(masks->early_loads, stmt)) copy_stmt(&l->copier, stmt);
             continue;
         }
         if (stmt->op == OP_FORALL)
