@@ -1,3 +1,4 @@
+#include "compiler/ir/plan.h"
 #include "compiler/ptx/ptx.h"
 
 typedef struct Collector {
@@ -33,20 +34,32 @@ static void collect(Stmt *stmt, void *context) {
     }
 }
 
-Arguments find_arguments(const Program *program, const Kernel *kernel, const Launch *launch) {
-    enum { MAX_BYTES = 4096 };
+static Arguments collect_all(const Program *program, const Kernel *kernel, const Launch *launch) {
     Collector c = {
         program->unit, kernel, NEW_ARRAY(program->unit, bool, program->numbering.register_count), {0}};
     walk(launch->body, collect, &c);
+    return c.arguments;
+}
+
+static uint64_t count_bytes(Arguments arguments) {
     uint64_t bytes = 0;
-    EACH (Argument, argument, c.arguments)
+    EACH (Argument, argument, arguments)
         bytes += argument->parameter && !argument->parameter->storage
                      ? align_up(argument->parameter->type->size, 8)
                      : 8;
-    if (bytes > MAX_BYTES)
-        unit_error(
-            c.unit, kernel->span,
-            "the parameters of '%s', and the values worked out from its sizes, pass the limit of %d bytes",
-            kernel->name, MAX_BYTES);
-    return c.arguments;
+    return bytes;
+}
+
+Arguments find_arguments(Program *program, const Kernel *kernel, Launch *launch) {
+    enum { MAX_BYTES = 4096 };
+    static const uint32_t kept[] = {MAX_BYTES / 8 / 2, 0};
+    Arguments arguments = collect_all(program, kernel, launch);
+    for (size_t i = 0; i < COUNT_OF(kept) && count_bytes(arguments) > MAX_BYTES; i++) {
+        unplan(program, &launch->body, kept[i]);
+        arguments = collect_all(program, kernel, launch);
+    }
+    if (count_bytes(arguments) > MAX_BYTES)
+        unit_error(program->unit, kernel->span, "the parameters and sizes of '%s' pass the limit of %d bytes",
+                   kernel->name, MAX_BYTES);
+    return arguments;
 }

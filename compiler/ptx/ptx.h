@@ -26,8 +26,8 @@ typedef struct Entry {
 } Entry;
 typedef LIST(Entry) Entries;
 
-/* Those that the lowered body uses. */
-Arguments find_arguments(const Program *program, const Kernel *kernel, const Launch *launch);
+/* Those that the lowered body uses. If they are too many, it is changed to use fewer. */
+Arguments find_arguments(Program *program, const Kernel *kernel, Launch *launch);
 
 /* Appends two texts: the head declares the registers, so it is written after the code. */
 void print_entry(const Program *program, const Entry *entry, Texts *texts);

@@ -44,7 +44,8 @@ static const Limit limits[] = {
 #define TEN(text) text text text text text text text text text text
 #define LONG_NAME TEN(TEN("xx"))
 static const Limit module_limits[] = {
-    {"kernel f(n: i64, out y: i64) { var t = 0;", "t ^= n + @;", "", "", "y = t; }", 511, 512, "4096 bytes"},
+    {"struct S { a: [4]i64 } kernel f(out y: i64,", "p$: S,", ") { var t: i64 = 0;", "t ^= p$.a[0];",
+     "y = t; }", 127, 128, "4096 bytes"},
     {"", "kernel f$(x: [n]f32, out t: sum<f32>) { forall i in 0..n { t <- x[i]; } }", "", "", "", 1000, 9000,
      "2500000 operations"},
     /* Each access has four faults, and each of those names the array. */
