@@ -124,7 +124,7 @@ def losses(rows):
 def readme(rows):
     suites, named = suites_in(rows), {(row.workload, row.size): row for row in rows if row.is_compared}
     leading = {"sweep": "random reductions", "kernelbench": "jobs of KernelBench"}
-    yield " ".join(
+    yield "\n".join(
         f"On {len(suites[suite])} {text}, RDSL takes {mean_ratio(suites[suite]):.2f} times the time of the "
         f"best peer in the geometric mean, and {worst_of(suites[suite]).ratio:.2f} times at worst."
         for suite, text in leading.items()
