@@ -307,7 +307,7 @@ typedef struct Program {
     const char *const *strided; /* names of parameters to take as strided, where they can be */
     size_t strided_count;
     bool is_checked; /* compiled for --check */
-    bool is_thrifty; /* each loop gets only its most general plan */
+    bool is_thrifty; /* each loop gets only its most general plan, and little is unrolled */
     uint64_t steps;  /* see `spend` */
     uint32_t copier_count;
     LIST(struct Monoid *) monoids; /* of the kernel that is being translated */

@@ -99,10 +99,12 @@ static uint64_t count_copies(Unit *unit, Block block) {
     return most < INT32_MAX ? most : INT32_MAX;
 }
 
-static bool is_worth_unrolling(Unit *unit, const Stmt *loop, bool can_be_fused) {
+static bool is_worth_unrolling(const Program *program, const Stmt *loop, bool can_be_fused) {
+    Unit *unit = program->unit;
     uint64_t trips = count_trips(loop), inner = unrolled_size(loop->body, false);
     Use use = {unit, loop->results.at[0].reg};
-    bool is_over_fields = loop->op == OP_FOR && trips <= SHORT_TRIPS && !has_parallel_loop(loop->body);
+    bool is_over_fields =
+        loop->op == OP_FOR && trips <= SHORT_TRIPS && !has_parallel_loop(loop->body) && !program->is_thrifty;
     /* Each copy of a scan's loop brings nests of its own. */
     uint64_t most_copies =
         has_running_read(loop->body) && has_parallel_loop(loop->body) ? SHORT_TRIPS : UNROLLED_COPIES;
@@ -129,7 +131,7 @@ static void unroll(Builder *b, const Stmt *loop) {
 /* `perfect` is the loop, if any, that can be fused with the parallel loop around the block. */
 static void unroll_loops(Program *program, Block *block, const Stmt *perfect) {
     EACH_TAKEN (stmt, block) {
-        if (is_counted_loop(stmt) && is_worth_unrolling(program->unit, stmt, stmt == perfect)) {
+        if (is_counted_loop(stmt) && is_worth_unrolling(program, stmt, stmt == perfect)) {
             Block trips = {0};
             Builder b = new_builder(program, &trips);
             unroll(&b, stmt);

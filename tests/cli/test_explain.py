@@ -77,3 +77,12 @@ def test_a_file_too_large_for_variants_gets_one_for_each_kernel(rdslc):
     done = rdslc("run", source, "--kernel=s169", "x=[[1,1]]", f"--device={rdslc.device}")
     assert "too large for its kernels to have variants" in done.stderr
     assert "0.5, 0.5" in done.stdout
+
+
+def test_a_kernel_too_large_to_unroll_keeps_its_loops(rdslc):
+    loops = "".join(f"for a in 0..8 {{ t += sin(x[r, a] + {k}); }}" for k in range(400))
+    nest = f"forall r in 0..m {{ var t: f32 = 0; {loops} y[r] = i32(t); }}"
+    source = rdslc.write(f"kernel k(x: [m, n]f32, out y: [m]i32) {{ {nest} }}")
+    done = rdslc("run", source, f"x={[[1] * 8]}", f"--device={rdslc.device}")
+    assert "too large for its kernels to have variants" in done.stderr
+    assert f"y = [{int(8 * np.sin(np.arange(1, 401)).sum())}]" in done.stdout
