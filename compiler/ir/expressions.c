@@ -1,11 +1,7 @@
 #include "compiler/ir/expressions.h"
 
 static bool computes_the_same(const Stmt *known, const Stmt *wanted, Scalar type) {
-    if (known->op != wanted->op || known->results.at[0].type != type) return false;
-    if (known->memory_type != wanted->memory_type || known->is_fast != wanted->is_fast) return false;
-    if (known->storage != wanted->storage || known->first_leaf != wanted->first_leaf ||
-        known->operands.count != wanted->operands.count)
-        return false;
+    if (!is_same_operation(known, wanted) || known->results.at[0].type != type) return false;
     for (uint32_t i = 0; i < wanted->operands.count; i++)
         if (!same_value(known->operands.at[i], wanted->operands.at[i])) return false;
     return true;
@@ -64,7 +60,7 @@ static bool is_shareable(const Stmt *stmt) {
     EACH (Value, operand, stmt->operands)
         if (is_variable(*operand)) return false;
     if (stmt->results.count != 1 || is_variable(stmt->results.at[0]) || stmt->is_tally) return false;
-    return is_steady_load(stmt) || op_info[stmt->op].class == CLASS_PURE;
+    return is_steady_expression(stmt);
 }
 
 void append_shared(Builder *b, Expressions *known, Stmt *stmt) {

@@ -155,6 +155,16 @@ void forget_loop_variables(Stmt *stmt) {
     stmt->variable_count = 0;
 }
 
+bool is_steady_expression(const Stmt *stmt) {
+    return is_steady_load(stmt) || op_info[stmt->op].class == CLASS_PURE;
+}
+
+bool is_same_operation(const Stmt *x, const Stmt *y) {
+    return x->op == y->op && x->memory_type == y->memory_type && x->is_fast == y->is_fast &&
+           x->storage == y->storage && x->first_leaf == y->first_leaf &&
+           x->operands.count == y->operands.count;
+}
+
 bool has_stmt(Stmts stmts, const Stmt *stmt) {
     EACH (Stmt *, listed, stmts)
         if (*listed == stmt) return true;

@@ -417,6 +417,10 @@ static inline uint32_t count_indices(const Stmt *access) {
 static inline bool is_steady_load(const Stmt *stmt) {
     return stmt->op == OP_LOAD && (stmt->is_steady || stmt->storage->kind == STORAGE_INPUT);
 }
+/* Whether it gives the same for the same operands, wherever in its nest it stands. */
+bool is_steady_expression(const Stmt *stmt);
+/* Whether they differ at most in what their operands and results are. */
+bool is_same_operation(const Stmt *x, const Stmt *y);
 /* Once no fault can come of it. */
 void forget_loop_variables(Stmt *stmt);
 bool is_feed(const Stmt *stmt);

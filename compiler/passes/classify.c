@@ -60,6 +60,7 @@ static void classify_block(Unit *unit, Block block, const Stmt *outer, uint32_t 
             stmt->text = reason_for_sequence(unit, stmt, depth);
             if (stmt->text) stmt->op = OP_FOR;
             stmt->was_parallel = stmt->text != NULL;
+            /* By the time of the warning, its range may no longer be constant. */
             stmt->is_excused = is_shorter_than(stmt, SHORT_TRIPS + 1);
             stmt->room = stmt->text ? NULL : find_row(unit, outer, stmt);
         }

@@ -16,7 +16,7 @@ typedef struct Search {
 static bool is_same_for_all(const Stmt *loop, Value value, int depth) {
     if (is_invariant(value, loop)) return true;
     const Stmt *stmt = is_variable(value) ? NULL : value.reg->definition;
-    if (!stmt || !depth || (!is_steady_load(stmt) && op_info[stmt->op].class != CLASS_PURE)) return false;
+    if (!stmt || !depth || !is_steady_expression(stmt)) return false;
     EACH (Value, operand, stmt->operands)
         if (!is_same_for_all(loop, *operand, depth - 1)) return false;
     return true;

@@ -48,9 +48,7 @@ typedef struct Comparison {
 
 static const Stmt *repeatable_definition(Value value) {
     const Stmt *stmt = value.reg && !is_variable(value) ? value.reg->definition : NULL;
-    return stmt && stmt->results.count == 1 && (op_info[stmt->op].class == CLASS_PURE || is_steady_load(stmt))
-               ? stmt
-               : NULL;
+    return stmt && stmt->results.count == 1 && is_steady_expression(stmt) ? stmt : NULL;
 }
 
 static bool are_alike(Comparison *c, Value x, Value y);
@@ -67,8 +65,7 @@ static bool are_alike(Comparison *c, Value x, Value y) {
     if (same_value(x, c->x->middle->results.at[0])) return same_value(y, c->y->middle->results.at[0]);
     if (same_value(x, c->x->loop->results.at[0])) return same_value(y, c->y->loop->results.at[0]);
     const Stmt *p = repeatable_definition(x), *q = repeatable_definition(y);
-    return p && q && --c->steps > 0 && x.type == y.type && p->op == q->op && p->storage == q->storage &&
-           p->first_leaf == q->first_leaf && p->memory_type == q->memory_type && p->is_fast == q->is_fast &&
+    return p && q && --c->steps > 0 && x.type == y.type && is_same_operation(p, q) &&
            have_like_operands(c, p, q);
 }
 
@@ -124,8 +121,9 @@ RepeatedRows find_repeated_rows(Program *program, Stmt *nest) {
     EACH (RowReduction, again, rows) {
         const RowReduction *first = rows.at;
         while (first < again && !is_repeat(unit, first, again)) first++;
+        if (first == again) continue;
         Stmts loops = loops_around(unit, nest, first->feed);
-        if (first < again && any_stmt(first->loop->body, moves_with_all, &loops))
+        if (any_stmt(first->loop->body, moves_with_all, &loops))
             PUSH(unit, repeats, ((RepeatedRow){.first = *first, .again = *again}));
     }
     return repeats;

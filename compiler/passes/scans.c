@@ -41,12 +41,7 @@ Stmt *clone_slice(const Scan *s, const Slice *slice) {
 }
 
 void replace_read(Builder *b, const Stmt *read, Values values) {
-    for (uint32_t i = 0; i < values.count; i++) {
-        Stmt *move = build_stmt(b, OP_MOVE);
-        add_operand(b, move, values.at[i]);
-        move->results = values_slice(read->results, i, 1);
-        move->results.at[0].reg->definition = move;
-    }
+    for (uint32_t i = 0; i < values.count; i++) give_value(b, read->results.at[i], values.at[i]);
 }
 
 /* ---- Buffers for some reads ---- */

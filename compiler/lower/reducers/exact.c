@@ -127,7 +127,6 @@ void spill_state(Lowering *l, Limbs into, State state) {
         WHEN (has_spilled(state)) add_limbs(l, state.monoid, into, own_limbs(l, state));
 }
 
-/* An f32 fits one limb whole, as the limb has room to spare. Infinities and NaN take the general way. */
 /* The assembler would carry out both conversions, which are slow. */
 static Value as_f32_again(Builder *b, Value wide) {
     const Stmt *made = wide.reg && !is_variable(wide) ? wide.reg->definition : NULL;
@@ -144,6 +143,7 @@ ShiftedF32 shift_f32(Builder *b, State fed) {
                         SHL(AS(I64, SUB(XOR(significand, sign), sign)), AND(position, 31))};
 }
 
+/* An f32 fits one limb whole, as the limb has room to spare. Infinities and NaN take the general way. */
 void feed_limbs(Lowering *l, Limbs into, State state) {
     Builder *b = l->b;
     bool is_one_f32 = result_type(state.monoid) == F32 && !state.limbs && is_zero(state.fields.at[LOW]);

@@ -1,6 +1,6 @@
 #include "compiler/lower/tiles/fold.h"
-#include "compiler/lower/atomics/bins.h"
 
+#include "compiler/lower/atomics/bins.h"
 #include "compiler/lower/tiles/compaction.h"
 #include "compiler/lower/tiles/held.h"
 #include "compiler/lower/tiles/packing.h"

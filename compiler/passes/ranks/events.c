@@ -19,9 +19,7 @@ static bool have_same_operand(const Stmt *user, const Stmt *later, uint32_t at, 
     if (is_variable(x) || is_variable(y)) return same_value(x, y) && is_kept_between(user, later, x.reg);
     const Stmt *first = x.reg ? x.reg->definition : NULL, *second = y.reg ? y.reg->definition : NULL;
     if (same_value(x, y) || !first || !second || !depth) return same_value(x, y);
-    bool is_fixed = is_steady_load(first) || op_info[first->op].class == CLASS_PURE;
-    if (!is_fixed || first->op != second->op || x.type != y.type || first->storage != second->storage ||
-        first->memory_type != second->memory_type || first->first_leaf != second->first_leaf ||
+    if (!is_steady_expression(first) || !is_same_operation(first, second) || x.type != y.type ||
         first->results.count != 1 || second->results.count != 1)
         return false;
     for (uint32_t i = 0; i < first->operands.count; i++)
