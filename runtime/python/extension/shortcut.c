@@ -379,8 +379,14 @@ static bool allocate_outputs(Call *call, rdsl_kernel *kernel) {
     Py_ssize_t count = PyTuple_Size(fresh);
     rdsl_shape shapes[MOST_ARGUMENTS];
     int written[MOST_ARGUMENTS];
+    bool are_always_written = true;
+    for (Py_ssize_t i = 0; i < count; i++) {
+        size_t index = (size_t)number(item(fresh, i), FRESH_PARAM);
+        written[index] = call->signature->params[index]->wholly_written;
+        are_always_written = are_always_written && written[index];
+    }
     if (rdsl_kernel_shapes(kernel, &call->native, shapes, NULL) != RDSL_OK ||
-        rdsl_kernel_written(kernel, &call->native, written, NULL) != RDSL_OK)
+        (!are_always_written && rdsl_kernel_written(kernel, &call->native, written, NULL) != RDSL_OK))
         return false;
     for (Py_ssize_t i = 0; i < count; i++)
         if (!(outputs[i] = allocate(call, item(fresh, i), shapes, written))) return false;
