@@ -174,10 +174,6 @@ def peer_function(case, name):
     return torch.compile(case.eager, dynamic=False)
 
 
-def describe(error):
-    return f"{type(error).__name__}: {' '.join(str(error).split())}"[:300]
-
-
 def fill_caches(options, key, peers):
     """Makes the first calls, which leave their code in the caches of the driver, Inductor and Triton."""
     case = chosen_cases(options)[key]
@@ -191,7 +187,7 @@ def fill_caches(options, key, peers):
             if name in (COMPILED, *PACKAGES):
                 peer_function(case, name)(*inputs)
     except Exception as error:  # one that cannot be unpickled would break the whole pool
-        return describe(error)
+        return results.describe(error)
 
 
 def compiling_tasks(options, cases, peer_times):
@@ -260,7 +256,7 @@ def time_case(suite, case, options, timer, peer_times):
             del result
             peer_times.of(suite, case)[name] = timer.measure(function, sets)[0]
         except Exception as error:  # one peer's failure must not cost the others' times
-            print(f"{case.name}: {name} FAILED: {describe(error)}", flush=True)
+            print(f"{case.name}: {name} FAILED: {results.describe(error)}", flush=True)
     peer_times.save()
     return ours, moved_bytes / timer.read_bandwidth, others | peer_times.of(suite, case)
 
@@ -338,9 +334,9 @@ def run_suite(suite, cases, options, timer, peer_times):
             ratio = report_case(suite, case, columns, yardsticks, *measured, options)
         except Exception as error:
             failures += 1
-            print(f"{case.name}: FAILED: {describe(error)}", flush=True)
+            print(f"{case.name}: FAILED: {results.describe(error)}", flush=True)
             row = {"workload": WORKLOADS.get(suite, suite), "size": case.name, "unit": "us"}
-            results.add_row(options.tsv, False, target="a right result", note=describe(error), **row)
+            results.add_row(options.tsv, False, target="a right result", note=results.describe(error), **row)
             continue
         if ratio:
             ratios[case.name] = ratio
@@ -361,7 +357,7 @@ def profile(case, options):
             function(*inputs)
             module.wait()
     except Exception as error:
-        print(f"{case.name}: FAILED: {describe(error)}", flush=True)
+        print(f"{case.name}: FAILED: {results.describe(error)}", flush=True)
         return False
     return True
 

@@ -184,11 +184,6 @@ def mode_of(row, library):
         yield
 
 
-def describe(error):
-    """Not every exception can be pickled, so workers give text."""
-    return f"{type(error).__name__}: {' '.join(str(error).split())}"[:200]
-
-
 def call_once(row, library):
     """A peer that fails is dropped: Liger refuses long rows. Our own failure comes again in the check."""
     try:
@@ -196,7 +191,7 @@ def call_once(row, library):
             work_of(row, functions(row)[library], make_inputs(row))()
     except Exception as error:
         if library != OURS:
-            print(f"{row}: {library} FAILED: {describe(error)}", flush=True)
+            print(f"{row}: {library} FAILED: {results.describe(error)}", flush=True)
             del functions(row)[library]
     torch.cuda.empty_cache()
 
@@ -252,7 +247,7 @@ def time_row(row):
                 times[library] = microseconds(work_of(row, function, make_inputs(row)))
         return times
     except Exception as error:
-        return describe(error)
+        return results.describe(error)
 
 
 def time_in_turn(row):
@@ -324,13 +319,13 @@ def main():
         shares = {worker: [row for row in owners if owners[row] is worker] for worker in workers}
         for task in [worker.submit(compile_rows, rows, deadline) for worker, rows in shares.items()]:
             if error := task.exception():
-                print(f"a worker FAILED: {describe(error)}", flush=True)
+                print(f"a worker FAILED: {results.describe(error)}", flush=True)
         print(f"{count} workers compiled for {time.time() - start:.0f} s.", flush=True)
         for row, worker in owners.items():
             try:
                 outcome = worker.submit(time_in_turn, row).result()
             except Exception as error:  # the worker has died
-                outcome = describe(error)
+                outcome = results.describe(error)
             if isinstance(outcome, str):
                 failures += 1
                 print(f"{row}: FAILED: {outcome}", flush=True)

@@ -48,3 +48,8 @@ def median_microseconds(work, repeats):
 def require_close(got, expected, tolerance):
     if not abs(got - expected) <= tolerance:
         raise ValueError(f"wrong result: {got}, not {expected}")
+
+
+def describe(error):
+    """Not every exception can be pickled, so workers give text."""
+    return f"{type(error).__name__}: {' '.join(str(error).split())}"[:300]
