@@ -70,10 +70,11 @@ static const struct {
     {"windows", simplify_windows},
     {"prune", prune},
     {"schedule", schedule_and_warn},
+    {"maxima", find_differences_from_maxima},
     {"lower", NULL},
     {"polish", NULL},
 };
-enum { POLISH = COUNT_OF(pipeline) - 1, LOWER = POLISH - 1, SCHEDULE = LOWER - 1, NO_DUMP = POLISH + 1 };
+enum { POLISH = COUNT_OF(pipeline) - 1, LOWER = POLISH - 1, SCHEDULE = LOWER - 2, NO_DUMP = POLISH + 1 };
 
 static size_t find_pass(Unit *unit, const char *name) {
     Text names = {0};

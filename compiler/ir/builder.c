@@ -2,6 +2,7 @@
 
 #include "compiler/ir/fold.h"
 #include "compiler/ir/plan.h"
+#include "compiler/ir/signs.h"
 
 /* Every walk of the IR recurses once for each level. */
 enum { MAX_DEPTH = 1000 };
@@ -68,6 +69,7 @@ Value build_snapshot(Builder *b, Value value) {
 }
 
 Value build_pure(Builder *b, Op op, Scalar type, Scalar memory_type, const Value *operands, uint32_t count) {
+    if (is_never_positive(op, operands)) return boolean(false);
     Value known = fold(op, type, memory_type, operands, count);
     if (known.type == VOID) known = plan_operation(b->program, op, type, operands, count);
     if (known.type != VOID) return build_snapshot(b, known);

@@ -51,6 +51,7 @@ void become_move(Builder *b, Stmt *stmt, Value value) {
     *stmt = (Stmt){.op = OP_MOVE,
                    .id = stmt->id,
                    .span = stmt->span,
+                   .next = stmt->next,
                    .results = stmt->results,
                    .is_tally = stmt->is_tally};
     add_operand(b, stmt, value);

@@ -215,6 +215,7 @@ struct Stmt {
     uint8_t row_indices;  /* of a feed: so many of its first indices number the outermost loop's iteration */
     bool is_proven;       /* an access that is in range in every iteration, whatever the control around it */
     bool is_linear;       /* an access whose indices have become one, whatever its rank */
+    bool is_below_max;    /* a SUB of an item and a max that it was fed to */
     bool is_steady;       /* a LOAD of an array that nothing in its nest writes */
     bool is_surely_written; /* a LOAD of an array that an earlier loop has stored to wholly */
     bool was_parallel;      /* a FOR that was written as `forall`; its `text` says why it is not */

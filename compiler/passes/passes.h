@@ -38,6 +38,8 @@ void frame_accumulators(Program *program, Kernel *kernel);
 void place_barriers(Program *program, Kernel *kernel);
 /* After the bounds checks, which learn from the taps' tests. */
 void simplify_windows(Program *program, Kernel *kernel);
+/* After the schedule, whose holds need the copies of an `exp` to be alike. */
+void find_differences_from_maxima(Program *program, Kernel *kernel);
 
 /* The first of the statements at the block's end that one thread could run, or NULL. */
 Stmt *start_of_scalar_end(Block block);
