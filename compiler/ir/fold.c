@@ -190,6 +190,7 @@ Value fold(Op op, Scalar type, Scalar memory_type, const Value *operands, uint32
     for (uint32_t i = 0; i < count; i++) is_known = is_known && is_constant(operands[i]);
     if (is_known) return fold_constants(op, type, memory_type, operands, count);
     if (count != 2) return unknown;
+    if (op == OP_LT && same_value(operands[1], constant(U32, 0))) return boolean(false);
     if (is_neutral(op, operands[1])) return operands[0];
     bool commutes = op == OP_ADD || op == OP_MUL || op == OP_AND || op == OP_OR || op == OP_XOR;
     return commutes && is_neutral(op, operands[0]) ? operands[1] : unknown;

@@ -155,6 +155,19 @@ void forget_loop_variables(Stmt *stmt) {
     stmt->variable_count = 0;
 }
 
+Value past_moves(Value value) {
+    const Stmt *move;
+    while (value.reg && !is_variable(value) && (move = value.reg->definition) && move->op == OP_MOVE &&
+           !is_variable(move->operands.at[0]))
+        value = move->operands.at[0];
+    return value;
+}
+
+const Stmt *source_of(Value value) {
+    value = past_moves(value);
+    return value.reg && !is_variable(value) ? value.reg->definition : NULL;
+}
+
 bool is_steady_expression(const Stmt *stmt) {
     return is_steady_load(stmt) || op_info[stmt->op].class == CLASS_PURE;
 }

@@ -352,6 +352,11 @@ static inline bool same_value(Value a, Value b) {
     return a.reg == b.reg && a.bits == b.bits && a.type == b.type;
 }
 
+/* The value that a temporary is a plain copy of, or else itself. */
+Value past_moves(Value value);
+/* The statement that gives that one its value; NULL for a constant, a variable or a parameter. */
+const Stmt *source_of(Value value);
+
 Value real(Scalar type, double number);
 int64_t integer_of(Value value);
 double real_of(Value value);

@@ -2,19 +2,6 @@
 
 enum { MAX_STEPS = 6 };
 
-static Value past_moves(Value value) {
-    const Stmt *move;
-    while (value.reg && !is_variable(value) && (move = value.reg->definition) && move->op == OP_MOVE &&
-           !is_variable(move->operands.at[0]))
-        value = move->operands.at[0];
-    return value;
-}
-
-const Stmt *source_of(Value value) {
-    value = past_moves(value);
-    return value.reg && !is_variable(value) ? value.reg->definition : NULL;
-}
-
 static bool is_operand_of_max(Value x, Value greatest) {
     const Stmt *max = source_of(greatest);
     x = past_moves(x);

@@ -5,9 +5,6 @@
 
 #include "compiler/ir/ir.h"
 
-/* The statement that gives a temporary its value, past any moves; NULL for any other value. */
-const Stmt *source_of(Value value);
-
 /* Whether it is a comparison `0 < x` of floats that never holds. */
 bool is_never_positive(Op op, const Value *operands);
 

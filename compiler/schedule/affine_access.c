@@ -124,7 +124,14 @@ static void join_fields(Unit *unit, const Streams *streams, Stream *first) {
     first->element = struct_type(unit, element->name, fields, first->fields);
 }
 
-/* A min or max that every iteration feeds with its 16-bit float can take a vector's items in pairs. */
+const Stream *stream_of_extreme(const Streams *streams, Value fed, bool *is_magnitude) {
+    const Stmt *source = source_of(fed);
+    *is_magnitude = source && source->op == OP_ABS;
+    return stream_of(streams, *is_magnitude ? source_of(source->operands.at[0]) : source, NULL);
+}
+
+/* A min or max that every iteration feeds with its 16-bit float, or with the magnitude of that, can take a
+ * vector's items in pairs. */
 static void find_paired_feeds(const Finder *f) {
     Storages targets = fed_scalars(f->unit, f->loop);
     EACH (Stmt *, at, f->certain) {
@@ -132,8 +139,8 @@ static void find_paired_feeds(const Finder *f) {
         if (feed->op != OP_FEED || !has_storage(targets, feed->storage)) continue;
         ReducerKind kind = feed->storage->reducer->kind;
         Value fed = feed->operands.at[1];
-        const Stream *stream =
-            fed.reg && !is_variable(fed) ? stream_of(f->streams, fed.reg->definition, NULL) : NULL;
+        bool is_magnitude;
+        const Stream *stream = stream_of_extreme(f->streams, fed, &is_magnitude);
         if ((kind == REDUCER_MIN || kind == REDUCER_MAX) && stream && stream->element->size == 2 &&
             stream->element->leaf_count == 1 && fed.type == F32)
             PUSH(f->unit, f->streams->paired_feeds, *at);
@@ -161,6 +168,14 @@ static void find_rising_feeds(const Finder *f) {
     }
 }
 
+static void find_float_divisor(const Finder *f) {
+    EACH (Stmt *, at, f->certain) {
+        const Value *in = (*at)->operands.at;
+        if ((*at)->op == OP_DIV && in[1].type == F32 && !(*at)->is_fast && is_invariant(in[1], f->loop))
+            f->streams->float_divisor = in[1];
+    }
+}
+
 Streams *find_streams(Unit *unit, const Stmt *loop) {
     Finder f = {unit, loop, NEW(unit, Streams), certain_stmts(unit, loop), {0}};
     Streams *streams = f.streams;
@@ -176,6 +191,7 @@ Streams *find_streams(Unit *unit, const Stmt *loop) {
     streams->all.count = kept;
     find_paired_feeds(&f);
     find_rising_feeds(&f);
+    find_float_divisor(&f);
     return streams;
 }
 

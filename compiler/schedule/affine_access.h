@@ -37,9 +37,10 @@ typedef struct Stream {
 
 typedef struct Streams {
     LIST(Stream) all;
-    Stmts paired_feeds; /* which may take the extreme of a packed vector in place of its items */
-    Stmts rising_feeds; /* of an argmin or argmax, whose index is natural and rises by 1 */
-    Values divisors;    /* by which the body divides the index */
+    Stmts paired_feeds;  /* which may take the extreme of a packed vector in place of its items */
+    Stmts rising_feeds;  /* of an argmin or argmax, whose index is natural and rises by 1 */
+    Value float_divisor; /* an invariant f32 by which each iteration divides, or no value */
+    Values divisors;     /* by which the body divides the index */
 } Streams;
 
 /* Leaves out what inner parallel loops access. */
@@ -50,6 +51,9 @@ Streams *stream_over(Unit *unit, Storage *array);
 
 /* NULL if the access belongs to none. `first_leaf` may be NULL. */
 Stream *stream_of(const Streams *streams, const Stmt *access, uint32_t *first_leaf);
+
+/* The stream whose item is fed, as it is or as its magnitude; or NULL. */
+const Stream *stream_of_extreme(const Streams *streams, Value fed, bool *is_magnitude);
 
 /* 1 or -1 if neighbouring items lie side by side between its jumps, so that they can share one access; else
  * 0. */

@@ -147,6 +147,21 @@ static uint32_t longest_range(const Shape *shape, const DensePlan *plan) {
                                     : SHORT_REREAD_RANGE;
 }
 
+static Value are_warps_apart(Builder *b, const DensePlan *plan) {
+    bool has_chunks = !same_value(plan->chunks, i64(1));
+    if (plan->orders_parts || plan->has_scans || (has_chunks && plan->length == LENGTH_ANY))
+        return boolean(false);
+    return both(b, both(b, plan->layout.is_contiguous, LE(plan->layout.width, WARP_SIZE)),
+                EQ(plan->chunks, 1));
+}
+
+static Sliding plan_sliding(Builder *b, const DensePlan *plan) {
+    Value rows = MUL(plan->layout.slots, plan->rows);
+    Value items = DIV(MUL_SATURATED(rows, plan->reach), MAX(plan->chunks, 1));
+    return (Sliding){rows,
+                     build_power_of_two(b, MAX(DIV(items, ITEMS_FOR_ENTRY), SLIDING_ENTRIES), MAX_BINS)};
+}
+
 bool add_plan(const Shape *shape, LoopPlans *plans, Wish wish, Length length) {
     Scheduler *s = shape->s;
     Builder *b = s->b;
@@ -170,9 +185,13 @@ bool add_plan(const Shape *shape, LoopPlans *plans, Wish wish, Length length) {
     if (length > LENGTH_SHORT) choose_chunks(shape, plan);
     if (length == LENGTH_UNROLLED || length == LENGTH_BOUNDED)
         added->guard = both(b, added->guard, is_bounded(shape, plan));
+    if (length == LENGTH_UNROLLED && is_constant(plan->chunk_runs))
+        plan->unrolled_runs = (uint32_t)MIN(plan->chunk_runs, plan->unrolled_runs).bits;
     if (length == LENGTH_ANY) (plan->looks_back ? choose_look_back : choose_split)(shape, plan, added->guard);
     if (length == LENGTH_ANY || s->program->is_checked) drop_holds(plan);
     if (length > LENGTH_SHORT) (plan->looks_back ? choose_later_chunks : choose_prefetches)(shape, plan);
+    plan->sliding = plan_sliding(b, plan);
+    plan->are_warps_apart = are_warps_apart(b, plan);
     add_alternative(s, plans, added);
     return true;
 }

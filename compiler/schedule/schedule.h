@@ -55,6 +55,12 @@ typedef struct DenseLoop {
  * is an unrolled one, whose chunks fit registers. The last three group a range in the same way. */
 typedef enum Length { LENGTH_TINY, LENGTH_SHORT, LENGTH_UNROLLED, LENGTH_BOUNDED, LENGTH_ANY } Length;
 
+/* For a table of bins that serves one tile at a time. Both are planned, or no values. */
+typedef struct Sliding {
+    Value rows;    /* the iterations of a tile */
+    Value entries; /* a power of two: the most that are worth emptying for each */
+} Sliding;
+
 typedef struct DensePlan {
     LIST(DenseLoop) loops;
     const Stmt *last_loop; /* after which one member goes on alone; NULL if that is in a sequential loop */
@@ -86,7 +92,10 @@ typedef struct DensePlan {
     Value count; /* of outer iterations, if the host knows them */
 
     Value chunks, chunk_runs; /* of each inner range, and a member's loads in each; no runs if it is short */
-    Value is_held;            /* a chunk's holds are few enough for shared memory */
+    Value
+        are_warps_apart; /* no inner loop has a barrier, so each warp goes round sequential ones by itself */
+    Sliding sliding;
+    Value is_held; /* a chunk's holds are few enough for shared memory */
     /* Whether the nest is split: then each of its `tiles` takes `turns` for each loop. */
     Value is_split, tiles, turns;
     Value radix_log2; /* of that tree */

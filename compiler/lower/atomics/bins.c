@@ -9,8 +9,7 @@
 #include "compiler/lower/atomics/wide_bins.h"
 #include "compiler/lower/memory.h"
 
-/* A table that slides is emptied for each tile, so it has copies only up to SLIDING_ENTRIES. */
-enum { MIN_ENTRIES = 8, SLIDING_ENTRIES = 512 };
+enum { MIN_ENTRIES = 8 };
 
 /* What is called planned here is only the same in all threads, if the groups are the keys of a `distinct`. */
 struct Bins {
@@ -83,7 +82,7 @@ static Value plan_sliding(Builder *b, Bins *bins, const Stmt *loop, Value tile_r
     return SELECT(bins->slides, window, groups);
 }
 
-static Bins *new_bins(Lowering *l, const Stmt *loop, Value tile_rows, Storage *array, uint32_t entries,
+static Bins *new_bins(Lowering *l, const Stmt *loop, Sliding sliding, Storage *array, uint32_t entries,
                       const WideBins *wide) {
     Builder *b = l->b;
     Bins *bins = NEW(l->unit, Bins);
@@ -101,12 +100,16 @@ static Bins *new_bins(Lowering *l, const Stmt *loop, Value tile_rows, Storage *a
         bins->fixed = begin_fixed_bins(l, array, groups, bins->room + bytes / 2, fixed_entries, is_fixed);
         bins->entries = SELECT(is_fixed, i64(entries / 2), bins->entries);
     }
-    groups = plan_sliding(b, bins, loop, tile_rows, groups);
-    Value most = SELECT(bins->slides, MIN(bins->entries, SLIDING_ENTRIES), bins->entries);
+    groups = plan_sliding(b, bins, loop, sliding.rows, groups);
+    Value most = is_false(bins->slides)
+                     ? bins->entries
+                     : SELECT(bins->slides, MIN(bins->entries, sliding.entries), bins->entries);
     Value spare = MAX(DIV(most, build_power_of_two(b, groups, entries)), 1);
+    uint32_t lanes = floor_power_of_two(l->block_size);
     bins->fits = LE(groups, bins->entries);
-    bins->copies = SELECT(bins->fits, MIN(spare, floor_power_of_two(l->block_size)),
-                          MIN(DIV(bins->entries, MIN_ENTRIES), HASHED_COPIES));
+    bins->copies =
+        SELECT(bins->fits, MIN(spare, SELECT(bins->slides, i64(smaller(WARP_SIZE, lanes)), i64(lanes))),
+               MIN(DIV(bins->entries, MIN_ENTRIES), HASHED_COPIES));
     Value most_groups = is_planned(groups) ? MIN(groups, entries) : i64(entries);
     Value has_tree = wants_table_tree(l, loop, array, most_groups);
     bins->joins_tree = both(b, has_tree, AND(bins->fits, NOT(bins->slides)));
@@ -124,7 +127,7 @@ static Bins *new_bins(Lowering *l, const Stmt *loop, Value tile_rows, Storage *a
     return bins;
 }
 
-void begin_bins(Lowering *l, const Stmt *loop, Value tile_rows) {
+void begin_bins(Lowering *l, const Stmt *loop, Sliding sliding) {
     Storages arrays = binned_arrays(l->unit, loop);
     uint32_t size = 0;
     EACH (Storage *, array, arrays) size += cell_size(monoid_of(l->program, (*array)->reducer));
@@ -134,7 +137,7 @@ void begin_bins(Lowering *l, const Stmt *loop, Value tile_rows) {
     const WideBins *wide = l->variant->has_wide_bins ? place_wide_bins(l, arrays) : NULL;
     EACH (Storage *, array, arrays)
         accumulator_of(l->unit, *array)->bins =
-            new_bins(l, loop, tile_rows, *array, entries, wide ? wide++ : NULL);
+            new_bins(l, loop, sliding, *array, entries, wide ? wide++ : NULL);
     EACH (Storage *, array, arrays)
         (*array)->accumulator->bins->hints = begin_hints(l, *array, shared_budget(l) / arrays.count & ~15U);
     sync_block(l->b);
@@ -162,14 +165,24 @@ static Value claims_entry(Lowering *l, const Bins *bins, Value entry, Value inde
     return AND(EQ(holder, tag), has_tag);
 }
 
+/* Its address. The row's part of the index is taken apart, so that a tile's items share its product. */
+static Value own_entry(Builder *b, const Bins *bins, Value index) {
+    Value pitch = AS(U32, MUL(bins->copies, cell_size(bins->monoid))), row = u32(0);
+    const Stmt *sum = is_false(bins->slides) ? NULL : source_of(index);
+    if (sum && sum->op == OP_ADD && !is_variable(sum->operands.at[0]) && !is_variable(sum->operands.at[1])) {
+        row = AS(U32, sum->operands.at[0]);
+        index = sum->operands.at[1];
+    }
+    row = SUB(row, AS(U32, bins->first));
+    return ADD(is_zero(row) ? bins->own_copy : ADD(bins->own_copy, MUL(row, pitch)),
+               MUL(AS(U32, index), pitch));
+}
+
 static void deposit(Lowering *l, const Bins *bins, Value index, State fed) {
     Builder *b = l->b;
     if (bins->wide) begin_unless_wide(l, bins->wide, index, fed);
-    uint32_t size = cell_size(bins->monoid);
     Value copies = AS(U32, bins->copies), is_private = VARIABLE(boolean(true));
-    Value group = SUB(AS(U32, index), AS(U32, bins->first));
-    Place place = {SPACE_SHARED, VARIABLE(ADD(bins->own_copy, MUL(group, AS(U32, MUL(bins->copies, size))))),
-                   0};
+    Place place = {SPACE_SHARED, VARIABLE(own_entry(b, bins, index)), 0};
     WHEN (l->bins_fit ? boolean(false) : NOT(bins->fits)) {
         Value scattered = SHR(MUL(AS(U32, index), 0x9e3779b1), 16);
         Value entry =
@@ -226,14 +239,18 @@ static void pass_entry_on(Lowering *l, const Bins *bins, Value entry, Value step
     }
 }
 
+static void end_recent(Lowering *l, const Bins *bins) {
+    Builder *b = l->b;
+    if (bins->recent_index.type == VOID) return;
+    deposit_recent(l, bins);
+    SET(bins->recent_index, i64(-1));
+}
+
 /* Halves the copies until one is left, so that a block makes one global atomic for a group. */
 static void empty_table(Lowering *l, const Bins *bins) {
     Builder *b = l->b;
     Value copies = AS(U32, bins->copies), step = VARIABLE(SHR(copies, 1));
-    if (bins->recent_index.type != VOID) {
-        deposit_recent(l, bins);
-        SET(bins->recent_index, i64(-1));
-    }
+    end_recent(l, bins);
     LOOP (halvings) {
         sync_block(b);
         build_break_if(b, both(b, bins->joins_tree, EQ(step, 0)), halvings);
@@ -246,7 +263,28 @@ static void empty_table(Lowering *l, const Bins *bins) {
     }
 }
 
-/* A thread clears the entries that it has just passed on, and no other still reads them. */
+/* A thread takes a group's copies, in an order that keeps the lanes in different banks, and clears them.
+ */
+static void gather_copies(Lowering *l, const Bins *bins) {
+    Builder *b = l->b;
+    Value copies = AS(U32, bins->copies);
+    end_recent(l, bins);
+    sync_block(b);
+    COUNT (group, thread_idx(b), AS(U32, DIV(bins->used, bins->copies)), l->block_size) {
+        Value first = MUL(group, copies), skewed = OR(first, AND(DIV(first, WARP_SIZE), SUB(copies, 1)));
+        Value is_used = VARIABLE(boolean(false));
+        State total = new_state(l, bins->monoid);
+        COUNT (copy, u32(0), copies, 1) {
+            Place place = entry_place(l, bins, XOR(skewed, copy));
+            SET(is_used, OR(is_used, is_cell_used(l, bins->monoid, place)));
+            merge_state(l, total, load_cell(l, bins->monoid, place));
+            clear_cell(l, bins->monoid, place);
+        }
+        allow_unrolling(b);
+        WHEN (is_used) feed_element(l, bins->array, ADD(bins->first, AS(I64, group)), total);
+    }
+}
+
 void slide_bins(Lowering *l, const Stmt *loop, Value first_row) {
     Builder *b = l->b;
     Storages arrays = binned_arrays(l->unit, loop);
@@ -254,9 +292,7 @@ void slide_bins(Lowering *l, const Stmt *loop, Value first_row) {
         const Bins *bins = accumulator_of(l->unit, *array)->bins;
         if (!bins || is_false(bins->slides)) continue;
         WHEN (bins->slides) {
-            empty_table(l, bins);
-            COUNT (entry, thread_idx(b), AS(U32, bins->used), l->block_size)
-                clear_cell(l, bins->monoid, entry_place(l, bins, entry));
+            gather_copies(l, bins);
             SET(bins->first, MUL(first_row, bins->row_groups));
             sync_block(b);
         }
@@ -271,13 +307,18 @@ static void join_table(Lowering *l, const Bins *bins) {
 }
 
 void end_bins(Lowering *l, const Stmt *loop) {
+    Builder *b = l->b;
     Storages arrays = binned_arrays(l->unit, loop);
     EACH (Storage *, array, arrays) {
         Accumulator *accumulator = accumulator_of(l->unit, *array);
         const Bins *bins = accumulator->bins;
         if (!bins) continue;
         if (bins->fixed) flush_fixed_bins(l, bins->fixed);
-        empty_table(l, bins);
+        WHEN (bins->slides) {
+            if (!is_false(bins->slides)) gather_copies(l, bins);
+            begin_else(b);
+            empty_table(l, bins);
+        }
         if (!is_false(bins->joins_tree)) join_table(l, bins);
         if (bins->wide) empty_wide_bins(l, loop, bins->wide);
         if (bins->fixed) end_fixed_bins(l, bins->fixed);

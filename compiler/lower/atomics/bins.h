@@ -9,9 +9,8 @@
 
 typedef struct Bins Bins;
 
-/* All of the block must call these three. If `tile_rows`, which is planned, has a value, then the block takes
- * so many iterations at a time, and calls `slide_bins` with the first of them before each tile. */
-void begin_bins(Lowering *l, const Stmt *loop, Value tile_rows);
+/* All of the block must call these three. If it slides, it calls `slide_bins` with each tile's first row. */
+void begin_bins(Lowering *l, const Stmt *loop, Sliding sliding);
 void slide_bins(Lowering *l, const Stmt *loop, Value first_row);
 void end_bins(Lowering *l, const Stmt *loop);
 /* Whether each group that the loop feeds has an entry of its own. No value if that is known already. */

@@ -180,7 +180,7 @@ static void visit_tile(Lowering *l, const Sweep *sweep, Value start) {
     Dense *d = sweep->context;
     const DensePlan *plan = d->plan;
     d->number = build_quotient(b, start, i64(l->block_size));
-    slide_bins(l, d->loop, ADD(d->begin, MUL(d->number, sweep->tile_rows)));
+    slide_bins(l, d->loop, ADD(d->begin, MUL(d->number, plan->sliding.rows)));
     d->seat = find_seat(l, &plan->layout);
     d->outer = outer_tile(l, d);
     d->item = (Item){d->loop, plan->streams, &d->outer, 0, NULL};
@@ -197,7 +197,10 @@ static void visit_tile(Lowering *l, const Sweep *sweep, Value start) {
             lower_straight_body(l, d);
         else
             lower_masked_body(l,
-                              (Masks){.lower_inner = lower_masked_inner, .context = d, .is_for_block = true},
+                              (Masks){.lower_inner = lower_masked_inner,
+                                      .context = d,
+                                      .is_for_block = true,
+                                      .are_warps_apart = plan->are_warps_apart},
                               d->loop->body, item_exists(b, &d->outer, 0));
     }
     l->may_store = boolean(true);
@@ -240,7 +243,7 @@ void lower_dense_nest(Lowering *l, const LoopPlan *loop_plan) {
                    .count = MUL(CEIL_DIV(d->count, MUL(plan->layout.slots, plan->rows)), l->block_size),
                    .thread_items = 1,
                    .rows = plan->rows,
-                   .tile_rows = MUL(plan->layout.slots, plan->rows),
+                   .sliding = plan->sliding,
                    .is_lockstep = true,
                    .visit = visit_tile,
                    .limited_count = d->count,

@@ -53,6 +53,17 @@ static void lower_masked_if(Lowering *l, const Stmt *stmt, uint32_t end) {
     lower_masked_block(l, stmt->otherwise);
 }
 
+static Value is_any_running(Lowering *l) {
+    Builder *b = l->b;
+    Value is_by_warp = l->masks->is_for_block ? l->masks->are_warps_apart : boolean(true),
+          runs = is_running(b, l->masks);
+    if (is_constant(is_by_warp))
+        return is_true(is_by_warp) ? any_in_warp(b, team_warp(l), runs) : any_in_block(b, runs);
+    Value any = VARIABLE(any_in_warp(b, team_warp(l), runs));
+    WHEN (NOT(is_by_warp)) SET(any, any_in_block(b, runs));
+    return any;
+}
+
 static void lower_masked_loop(Lowering *l, const Stmt *stmt, uint32_t end) {
     Builder *b = l->b;
     const Masks *masks = l->masks;
@@ -61,10 +72,7 @@ static void lower_masked_loop(Lowering *l, const Stmt *stmt, uint32_t end) {
     Value limit = is_counted ? build_snapshot(b, lowered(l, stmt->operands.at[1])) : (Value){0};
     LOOP (trips) {
         park_if(b, masks, OR(is_counted ? GE(index, limit) : boolean(false), has_faulted(l)), end);
-        Value goes_on = is_running(b, masks);
-        build_break_if(
-            b, NOT(masks->is_for_block ? any_in_block(b, goes_on) : any_in_warp(b, team_warp(l), goes_on)),
-            trips);
+        build_break_if(b, NOT(is_any_running(l)), trips);
         if (is_counted) bind_value(&l->copier, stmt->results.at[0], build_snapshot(b, index));
         SET(index, ADD(index, 1));
         lower_masked_block(l, stmt->body);

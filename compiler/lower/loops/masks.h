@@ -9,7 +9,8 @@ typedef struct Masks {
     void (*lower_inner)(Lowering *l, const Stmt *loop, Value is_active, const struct Masks *masks);
     void *context;
     bool is_for_block;
-    Stmts early_loads; /* made first of all */
+    Value are_warps_apart; /* planned, for a block: its warps need not agree */
+    Stmts early_loads;     /* made first of all */
 
     /* The rest is for masks.c. */
     Value parked; /* the number of the label where the thread runs again, or 0 */

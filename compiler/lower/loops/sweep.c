@@ -269,7 +269,7 @@ static void sweep_slice(Lowering *l, const Dealing *s) {
     DueShares due = due_shares(l, s);
     begin_exact_fronts(l, s->exact_sums, sweep->loop, sweep->thread_items);
     begin_key_caches(l, sweep->loop);
-    begin_bins(l, sweep->loop, sweep->tile_rows);
+    begin_bins(l, sweep->loop, sweep->sliding);
     if (sweep->board) {
         Value share = VARIABLE(first_share(l, sweep->board, due.count));
         LOOP (claims) {

@@ -35,7 +35,7 @@ struct Sweep {
     Value is_split, ends_share;
     Value (*next_share)(Lowering *l, const Sweep *sweep, Value previous);
     uint32_t rows;   /* iterations that each item stands for, if more than one */
-    Value tile_rows; /* planned, or no value: the iterations of a tile, if `visit` slides the bins */
+    Sliding sliding; /* if `visit` slides the bins */
     void *context;
 
     /* Set by `run_sweep`. */

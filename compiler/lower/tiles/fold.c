@@ -2,8 +2,10 @@
 
 #include "compiler/lower/atomics/bins.h"
 #include "compiler/lower/tiles/compaction.h"
+#include "compiler/lower/tiles/divisions.h"
 #include "compiler/lower/tiles/held.h"
 #include "compiler/lower/tiles/packing.h"
+#include "compiler/lower/tiles/reorder.h"
 
 /* ---- Speculation ---- */
 
@@ -75,38 +77,7 @@ bool lower_guarded_loads(Lowering *l, const Stmt *stmt) {
     return true;
 }
 
-/* ---- Gathers first ---- */
-
-/* The assembler keeps predicated loads in their order among the other instructions, so it would wait for one
- * item's gathers before it issued the next's. */
-
-/* A register's `changes_in` is the first of these if it waits for a gather, and the second if a statement
- * that does reads it. */
-typedef struct Marks {
-    const Stmt *waits, *is_awaited;
-} Marks;
-
-static bool must_wait(const Stmt *stmt, const void *context) {
-    const Marks *marks = context;
-    EACH (Value, operand, stmt->operands)
-        if (operand->reg && operand->reg->changes_in == marks->waits) return true;
-    EACH (Value, result, stmt->results)
-        if (result->reg->changes_in == marks->waits || result->reg->changes_in == marks->is_awaited)
-            return true;
-    return false;
-}
-
-static void mark_results(Stmt *stmt, void *marks) {
-    EACH (Value, result, stmt->results) result->reg->changes_in = ((Marks *)marks)->waits;
-}
-
-static void mark_waiting(Stmt *stmt, void *context) {
-    const Marks *marks = context;
-    EACH (Value, operand, stmt->operands)
-        if (is_variable(*operand) && operand->reg->changes_in != marks->waits)
-            operand->reg->changes_in = marks->is_awaited;
-    mark_results(stmt, context);
-}
+/* ---- Items ---- */
 
 /* Items that shared the body's variables would have to follow one another. */
 static void renew_variable(Stmt *stmt, void *context) {
@@ -115,23 +86,6 @@ static void renew_variable(Stmt *stmt, void *context) {
     Value own = new_register(l->program, stmt->results.at[0].type, REGISTER_VARIABLE, NULL);
     bind_value(&l->copier, stmt->results.at[0], own);
 }
-
-static void issue_gathers_first(Lowering *l, Block *block) {
-    Marks marks = {NEW(l->unit, Stmt), NEW(l->unit, Stmt)};
-    Block later = {0};
-    if (!is_all_cheap(*block) || has_op(*block, OP_WRITE)) return;
-    EACH_TAKEN (stmt, block) {
-        stmt->next = NULL;
-        Block own = {stmt, stmt};
-        bool waits = any_stmt(own, must_wait, &marks);
-        if (waits || any_stmt(own, reads_global, NULL))
-            walk(own, waits ? mark_waiting : mark_results, &marks);
-        block_append(waits ? &later : block, stmt);
-    }
-    block_extend(block, later);
-}
-
-/* ---- Items ---- */
 
 void lower_item(Lowering *l, const Item *item) {
     const Item *outer = l->item;
@@ -145,15 +99,40 @@ void lower_item(Lowering *l, const Item *item) {
     l->item = outer;
 }
 
+/* Has no value unless a row's items share a divisor. */
+static Reciprocal reciprocal_for_row(Lowering *l, const Streams *streams, const Tile *tile, uint32_t item) {
+    const TileRows *rows = tile->rows;
+    if (!streams->float_divisor.type || (rows && rows->are_adjacent)) return (Reciprocal){0};
+    if (rows) rows->enter(l, rows->context, row_of(tile, item));
+    return build_reciprocal(l->b, lowered(l, streams->float_divisor));
+}
+
+static void fold_vector(Lowering *l, Item item, uint32_t count, const Reciprocal *reciprocal) {
+    Builder *b = l->b;
+    Block *outer = b->block, body = {0};
+    Leaders leaders = {0};
+    item.leaders = count > 1 ? &leaders : NULL;
+    if (reciprocal->value.type) b->block = &body;
+    for (uint32_t end = item.number + count; item.number < end; item.number++) {
+        lower_item(l, &item);
+        if (item.tile->regroups) sync_warp(b, own_warp(b, l->block_size));
+    }
+    b->block = outer;
+    if (reciprocal->value.type) append_dividing(l, body, reciprocal);
+}
+
 static void fold_items(Lowering *l, const Stmt *loop, const Streams *streams, const Tile *tile) {
     Builder *b = l->b;
     bool is_guarded = is_bounded(tile);
     uint32_t together = tile->has_whole_vectors || !is_guarded ? larger(tile->vector, 1) : 1;
     Block *outer = b->block, items = {0};
+    Reciprocal reciprocal = {0};
     if (tile->gathers_first) b->block = &items;
     for (uint32_t first = 0, groups = 0; first < tile->items; first += together) {
         bool begins_group = tile->group && first % tile->group == 0;
         Value exists = item_exists(b, tile, first);
+        if (together >= SHARED_DIVISIONS && !place_in_row(tile, first))
+            reciprocal = reciprocal_for_row(l, streams, tile, first);
         if (begins_group) begin_if(b, exists);
         groups += begins_group;
         approach_vector(l, streams, tile, first);
@@ -161,11 +140,7 @@ static void fold_items(Lowering *l, const Stmt *loop, const Streams *streams, co
         uint32_t first_register = l->program->numbering.register_count;
         Stmt *guard = is_guarded && !begins_group ? begin_if(b, exists) : NULL;
         take_held(l, tile, first);
-        Leaders leaders = {0};
-        for (uint32_t k = first; k < first + together; k++) {
-            lower_item(l, &(Item){loop, streams, tile, k, together > 1 ? &leaders : NULL});
-            if (tile->regroups) sync_warp(b, own_warp(b, l->block_size));
-        }
+        fold_vector(l, (Item){loop, streams, tile, first, NULL}, together, &reciprocal);
         give_held(l, tile, first);
         store_vector(l, streams, tile, first);
         if (guard) end_block(b);
@@ -176,8 +151,11 @@ static void fold_items(Lowering *l, const Stmt *loop, const Streams *streams, co
         for (; ends_row && groups; groups--) end_block(b);
     }
     b->block = outer;
-    issue_gathers_first(l, &items);
+    /* The assembler keeps predicated loads in their order, and would wait for one item's before it issued the
+     * next's. */
+    Block waiting = take_waiting(l->unit, &items, reads_global, NULL);
     block_extend(outer, items);
+    block_extend(outer, waiting);
 }
 
 /* Narrow items have no instructions to spare for asking, one by one, whether their bins are hashed. */

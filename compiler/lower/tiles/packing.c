@@ -54,6 +54,12 @@ Values words_of(const Stream *stream, const Tile *tile, uint32_t item) {
     return values_slice(stream->words, first_alike(stream, tile, item) / tile->vector * count, count);
 }
 
+Value unpack_at(Builder *b, Scalar type, Value word, uint32_t byte) {
+    if (type == BF16 && byte) return BITS_AS(F32, AND(word, 0xffff0000));
+    Value bits = SHR(word, 8LL * byte);
+    return type == BOOL ? NE(AND(bits, 0xff), 0) : build_decode(b, type, bits);
+}
+
 Value unpack_leaf(Builder *b, const Stream *stream, const Tile *tile, uint32_t item, uint32_t leaf) {
     Values words = words_of(stream, tile, item);
     Scalar type = stream->element->leaves[leaf].scalar;
@@ -63,9 +69,7 @@ Value unpack_leaf(Builder *b, const Stream *stream, const Tile *tile, uint32_t i
     const Value *word = &words.at[offset / word_size];
     if (scalar_size(type) == word_size) return build_snapshot(b, BITS_AS(type, *word));
     if (scalar_size(type) == 8) return BITS_AS(type, OR(AS(U64, word[0]), SHL(AS(U64, word[1]), 32)));
-    if (type == BF16 && offset % 4) return BITS_AS(F32, AND(*word, 0xffff0000));
-    Value bits = SHR(*word, 8LL * (offset % 4));
-    return type == BOOL ? NE(AND(bits, 0xff), 0) : build_decode(b, type, bits);
+    return unpack_at(b, type, *word, offset % 4);
 }
 
 /* A leaf, at the byte of its vector where it begins. */

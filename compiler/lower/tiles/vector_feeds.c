@@ -10,18 +10,22 @@ static bool pair_up_feed(Lowering *l, const Stmt *feed, Values operand) {
     if (l->program->arch < 80) return true;
     EACH (Stmt *, paired, item->streams->paired_feeds) {
         if (*paired != feed) continue;
-        const Stream *stream = stream_of(item->streams, feed->operands.at[1].reg->definition, NULL);
+        bool is_magnitude;
+        const Stream *stream = stream_of_extreme(item->streams, feed->operands.at[1], &is_magnitude);
         if (!stream->words.count) continue;
         if (item->number % item->tile->vector) return false;
         bool is_min = feed->storage->reducer->kind == REDUCER_MIN;
         Scalar type = stream->element->leaves[0].scalar;
         Values words = words_of(stream, item->tile, item->number);
-        Value pair = words.at[0];
-        for (uint32_t i = 1; i < words.count; i++)
-            pair =
-                build_pure(b, is_min ? OP_MIN_PAIR : OP_MAX_PAIR, U32, type, (Value[]){pair, words.at[i]}, 2);
-        operand.at[0] = build_binary(b, is_min ? OP_MIN : OP_MAX, build_decode(b, type, pair),
-                                     build_decode(b, type, SHR(pair, 16)));
+        Value pair = {0};
+        EACH (Value, word, words) {
+            Value own = is_magnitude ? AND(*word, 0x7fff7fff) : *word;
+            pair = pair.type
+                       ? build_pure(b, is_min ? OP_MIN_PAIR : OP_MAX_PAIR, U32, type, (Value[]){pair, own}, 2)
+                       : own;
+        }
+        operand.at[0] = build_binary(b, is_min ? OP_MIN : OP_MAX, unpack_at(b, type, pair, 0),
+                                     unpack_at(b, type, pair, 2));
     }
     return true;
 }
