@@ -41,7 +41,7 @@ static const struct {
 } pipeline[] = {
     {"check", NULL},
     {"running", check_running_values},
-    {"prints", settle_prints},
+    {"branches", settle_branches},
     {"views", simplify_views},
     {"forward", forward_stores},
     {"distinct", expand_distinct},

@@ -43,6 +43,10 @@ void bind_values(Copier *copier, Values originals, Values copies) {
     for (uint32_t i = 0; i < originals.count; i++) bind_value(copier, originals.at[i], copies.at[i]);
 }
 
+void bind_storage(Copier *copier, Storage *original, Storage *copy) {
+    bind(copier, &original->binding)->storage = copy;
+}
+
 void bind_target(Copier *copier, const Stmt *original, Stmt *copy) {
     bind(copier, &((Stmt *)original)->binding)->target = copy;
 }
@@ -67,7 +71,7 @@ static void copy_declared_storage(Copier *copier, Storage *original) {
     copy->firsts = copied_storage(copier, copy->firsts);
     if (copy->is_dynamic) bind_value(copier, copy->dimensions[0], dynamic_length(copier->b, copy->element));
     for (uint32_t i = 0; i < copy->rank; i++) copy->dimensions[i] = copied_value(copier, copy->dimensions[i]);
-    bind(copier, &original->binding)->storage = copy;
+    bind_storage(copier, original, copy);
 }
 
 static void copy_assignment(Copier *copier, Value original, Value value) {
@@ -186,7 +190,7 @@ Values build_call(Builder *b, const Function *function, Values arguments, Storag
     for (uint32_t i = 0; i < function->parameters.count; i++)
         bind_value(&copier, function->parameters.at[i], build_snapshot(b, arguments.at[i]));
     for (uint32_t i = 0; i < function->placeholders.count; i++)
-        bind(&copier, &function->placeholders.at[i]->binding)->storage = arrays.at[i];
+        bind_storage(&copier, function->placeholders.at[i], arrays.at[i]);
     copy_block(&copier, function->body);
     return copied_values(&copier, function->results);
 }

@@ -21,6 +21,7 @@ Copier new_copier(Builder *b);
 
 void bind_value(Copier *copier, Value original, Value copy);
 void bind_values(Copier *copier, Values originals, Values copies);
+void bind_storage(Copier *copier, Storage *original, Storage *copy);
 void bind_target(Copier *copier, const Stmt *original, Stmt *copy);
 
 /* What was never bound stands for itself. */

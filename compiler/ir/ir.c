@@ -163,7 +163,7 @@ Value past_moves(Value value) {
     return value;
 }
 
-const Stmt *source_of(Value value) {
+const Stmt *origin_of(Value value) {
     value = past_moves(value);
     return value.reg && !is_variable(value) ? value.reg->definition : NULL;
 }
@@ -174,7 +174,7 @@ bool is_steady_expression(const Stmt *stmt) {
 
 bool is_same_operation(const Stmt *x, const Stmt *y) {
     return x->op == y->op && x->memory_type == y->memory_type && x->is_fast == y->is_fast &&
-           x->storage == y->storage && x->first_leaf == y->first_leaf &&
+           x->storage == y->storage && x->first_leaf == y->first_leaf && x->neighbours == y->neighbours &&
            x->operands.count == y->operands.count;
 }
 

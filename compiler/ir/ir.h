@@ -213,6 +213,8 @@ struct Stmt {
     /* The back end's own. */
     uint8_t safe_indices; /* a bit for each index that needs no check where it stands */
     uint8_t row_indices;  /* of a feed: so many of its first indices number the outermost loop's iteration */
+    uint8_t neighbours;   /* if not 0, a LOAD or STORE has so many neighbouring numbers, and `iteration` marks
+                           * for each. A   LOAD gives them as words */
     bool is_proven;       /* an access that is in range in every iteration, whatever the control around it */
     bool is_linear;       /* an access whose indices have become one, whatever its rank */
     bool is_below_max;    /* a SUB of an item and a max that it was fed to */
@@ -355,7 +357,7 @@ static inline bool same_value(Value a, Value b) {
 /* The value that a temporary is a plain copy of, or else itself. */
 Value past_moves(Value value);
 /* The statement that gives that one its value; NULL for a constant, a variable or a parameter. */
-const Stmt *source_of(Value value);
+const Stmt *origin_of(Value value);
 
 Value real(Scalar type, double number);
 int64_t integer_of(Value value);

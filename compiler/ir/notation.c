@@ -67,6 +67,12 @@ void append_guarded(Builder *b, Stmt *stmt, Value condition) {
     }
 }
 
+Value unpack_at(Builder *b, Scalar type, Value word, uint32_t byte) {
+    if (type == BF16 && byte) return BITS_AS(F32, AND(word, 0xffff0000));
+    Value bits = SHR(word, 8LL * byte);
+    return type == BOOL ? NE(AND(bits, 0xff), 0) : build_decode(b, type, bits);
+}
+
 Value build_ceil_log2(Builder *b, Value x) {
     Value below = SUB(x, 1), bits = i64(0);
     if (!is_planned(x)) return AS(U32, SUB(i32(8LL * scalar_size(x.type)), build_unary(b, OP_CLZ, below)));

@@ -68,6 +68,9 @@ Value build_power_of_two(Builder *b, Value x, uint32_t most);
 /* The k of the least 2^k >= x, for x >= 1: planned if x is, and otherwise a u32. */
 Value build_ceil_log2(Builder *b, Value x);
 
+/* The narrow number that begins at this byte of a u32. */
+Value unpack_at(Builder *b, Scalar type, Value word, uint32_t byte);
+
 /* A u32 over a planned i64, by one multiplication. Their product must be below 2^31. */
 Value build_small_quotient(Builder *b, Value x, Value divisor);
 

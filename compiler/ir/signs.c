@@ -3,7 +3,7 @@
 enum { MAX_STEPS = 6 };
 
 static bool is_operand_of_max(Value x, Value greatest) {
-    const Stmt *max = source_of(greatest);
+    const Stmt *max = origin_of(greatest);
     x = past_moves(x);
     return max && max->op == OP_MAX && !is_variable(x) &&
            (same_value(x, past_moves(max->operands.at[0])) || same_value(x, past_moves(max->operands.at[1])));
@@ -16,12 +16,12 @@ static bool is_positive_constant(Value value) {
 /* A NaN is not positive, and MIN and MAX pass one on. */
 static bool is_not_positive(Value value, int steps) {
     if (is_constant(value)) return !is_positive_constant(value);
-    const Stmt *stmt = source_of(value);
+    const Stmt *stmt = origin_of(value);
     if (!stmt || !steps--) return false;
     const Value *in = stmt->operands.at;
     switch (stmt->op) {
     case OP_SUB: return stmt->is_below_max || is_operand_of_max(in[0], in[1]);
-    case OP_NEG: return source_of(in[0]) && source_of(in[0])->op == OP_ABS;
+    case OP_NEG: return origin_of(in[0]) && origin_of(in[0])->op == OP_ABS;
     case OP_MIN: return is_not_positive(in[0], steps) || is_not_positive(in[1], steps);
     case OP_MAX: return is_not_positive(in[1], steps) && is_not_positive(in[0], steps);
     case OP_DIV: return is_positive_constant(in[1]) && is_not_positive(in[0], steps);

@@ -2,6 +2,7 @@
 
 #include "compiler/lower/faults.h"
 #include "compiler/lower/memory.h"
+#include "compiler/lower/neighbours.h"
 #include "compiler/lower/tiles/fold.h"
 
 static const Stmt *made_by(Value value, Op op) {
@@ -81,16 +82,19 @@ void lower_declaration(Lowering *l, const Stmt *stmt) {
         clear_local(l, storage, element_place(l, storage, i64(0)), storage->element->alignment == 8);
 }
 
-static void mark_iteration(Lowering *l, const Stmt *access) {
-    if (access->iteration.count && access->storage->kind != STORAGE_LOCAL && !l->slice)
-        add_operands(l->b, build_stmt(l->b, OP_ITERATION), copied_values(&l->copier, access->iteration));
+void mark_iteration(Lowering *l, const Stmt *access, uint32_t neighbour) {
+    uint32_t count = access->iteration.count / larger(access->neighbours, 1);
+    if (count && access->storage->kind != STORAGE_LOCAL && !l->slice)
+        add_operands(l->b, build_stmt(l->b, OP_ITERATION),
+                     copied_values(&l->copier, values_slice(access->iteration, neighbour * count, count)));
 }
 
 void lower_load(Lowering *l, const Stmt *stmt) {
     if (take_from_stream(l, stmt)) return;
     Place element = gathered_place(l, stmt->storage, lowered(l, stmt->operands.at[0]));
-    for (uint32_t i = 0; i < stmt->results.count; i++) {
-        mark_iteration(l, stmt);
+    if (stmt->neighbours) load_neighbours(l, stmt, element);
+    for (uint32_t i = 0; !stmt->neighbours && i < stmt->results.count; i++) {
+        mark_iteration(l, stmt, 0);
         bind_value(&l->copier, stmt->results.at[i],
                    read_leaf(l, stmt->storage, element, stmt->storage->element->leaves[stmt->first_leaf + i],
                              false));
@@ -114,8 +118,9 @@ void lower_store(Lowering *l, const Stmt *stmt) {
     }
     WHEN (AND(is_mine, may_change(l, stmt->storage))) {
         Place element = element_place(l, stmt->storage, lowered(l, stmt->operands.at[0]));
-        for (uint32_t i = 1; i < stmt->operands.count; i++) {
-            mark_iteration(l, stmt);
+        if (stmt->neighbours) store_neighbours(l, stmt, element);
+        for (uint32_t i = 1; !stmt->neighbours && i < stmt->operands.count; i++) {
+            mark_iteration(l, stmt, 0);
             write_leaf(l, element, stmt->storage->element->leaves[stmt->first_leaf + i - 1],
                        lowered(l, stmt->operands.at[i]));
         }

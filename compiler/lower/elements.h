@@ -17,6 +17,8 @@ void write_element(Lowering *l, Storage *storage, Value index, uint32_t first_le
 
 void clear_local(Lowering *l, const Storage *storage, Place first, bool is_wide);
 void lower_declaration(Lowering *l, const Stmt *stmt);
+/* Tells --check whose the next access is. */
+void mark_iteration(Lowering *l, const Stmt *access, uint32_t neighbour);
 void lower_load(Lowering *l, const Stmt *stmt);
 void lower_store(Lowering *l, const Stmt *stmt);
 

@@ -35,7 +35,7 @@ static bool have_same_operands(Match *m, const Stmt *x, const Stmt *y) {
 }
 
 static bool is_same_item(Match *m, Value fed, Value other) {
-    const Stmt *x = source_of(fed), *y = source_of(other);
+    const Stmt *x = origin_of(fed), *y = origin_of(other);
     if (!x || !y || is_planned(fed)) return !is_variable(fed) && same_value(fed, other);
     if (--m->steps < 0) return false;
     for (uint32_t i = 0; i < m->fed->loop_count; i++) {
@@ -58,7 +58,7 @@ static bool was_fed(const Fed *fed, Value item) {
 }
 
 static bool is_below_max(const Finder *f, const Stmt *difference) {
-    const Stmt *load = source_of(difference->operands.at[1]);
+    const Stmt *load = origin_of(difference->operands.at[1]);
     if (!load || load->op != OP_LOAD) return false;
     for (const Fed *fed = f->before[load->id]; fed; fed = fed->earlier)
         if (fed->feed->storage == load->storage && was_fed(fed, difference->operands.at[0])) return true;

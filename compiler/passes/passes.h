@@ -6,7 +6,7 @@
 
 void check_running_values(Program *program, Kernel *kernel);
 void mark_steady_loads(Program *program, Kernel *kernel);
-void settle_prints(Program *program, Kernel *kernel);
+void settle_branches(Program *program, Kernel *kernel);
 void simplify_views(Program *program, Kernel *kernel);
 void forward_stores(Program *program, Kernel *kernel);
 void expand_distinct(Program *program, Kernel *kernel);

@@ -40,7 +40,8 @@ static void list_accesses(Finder *f, Block block, bool is_inner) {
             storage->element->leaf_count > MAX_LEAVES)
             continue;
         Candidate access = {.stmt = stmt};
-        access.is_affine = !is_inner && affine_in(f->unit, stmt->operands.at[0], f->loop, &access.index);
+        access.is_affine = !is_inner && !stmt->neighbours &&
+                           affine_in(f->unit, stmt->operands.at[0], f->loop, &access.index);
         EACH (Stmt *, certain, f->certain) access.is_certain |= *certain == stmt;
         PUSH(f->unit, f->accesses, access);
     }
@@ -125,9 +126,9 @@ static void join_fields(Unit *unit, const Streams *streams, Stream *first) {
 }
 
 const Stream *stream_of_extreme(const Streams *streams, Value fed, bool *is_magnitude) {
-    const Stmt *source = source_of(fed);
+    const Stmt *source = origin_of(fed);
     *is_magnitude = source && source->op == OP_ABS;
-    return stream_of(streams, *is_magnitude ? source_of(source->operands.at[0]) : source, NULL);
+    return stream_of(streams, *is_magnitude ? origin_of(source->operands.at[0]) : source, NULL);
 }
 
 /* A min or max that every iteration feeds with its 16-bit float, or with the magnitude of that, can take a

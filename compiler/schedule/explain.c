@@ -63,6 +63,9 @@ static void explain_access(Explainer *e, const Stmt *stmt, const Loading *loadin
     const Stream *stream = loading->streams ? stream_of(loading->streams, stmt, NULL) : NULL;
     const char *name = stmt->storage->name, *verb = stmt->op == OP_LOAD ? "read" : "written", *held = "";
     Packing packing = stream ? packing_of(stream, loading->vector, loading->is_across) : (Packing){0};
+    if (stmt->neighbours)
+        packing = (Packing){.word_count = 1,
+                            .width = smaller(stmt->neighbours * stmt->storage->element->size, VECTOR_BYTES)};
     if (loading->dense && !is_needed(&loading->dense->holds, stmt)) return;
     for (uint32_t i = 0; loading->dense && i < loading->dense->holds.all.count; i++) {
         const Hold *hold = &loading->dense->holds.all.at[i];

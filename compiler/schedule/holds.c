@@ -196,12 +196,12 @@ static void number_block(Finder *f, Block block) {
             number_pure(f, stmt);
         } else if (class == CLASS_CONTROL) {
             number_control(f, stmt);
-        } else if (stmt->op == OP_LOAD) {
+        } else if (stmt->op == OP_LOAD && !stmt->neighbours) {
             number_leaves(f, stmt, stmt->results);
         } else {
             note_roots(stmt, f);
             forget(stmt, f);
-            if (stmt->op == OP_STORE)
+            if (stmt->op == OP_STORE && !stmt->neighbours)
                 number_leaves(f, stmt, values_slice(stmt->operands, 1, stmt->operands.count - 1));
         }
     }

@@ -83,10 +83,15 @@ static void give_lanes_more(InnerPlan *inner, uint32_t loaded) {
         align_up(smaller(larger(BYTES_IN_FLIGHT / loaded, 1), ALONE_ITEMS), inner->alone_vector);
 }
 
+static void add_neighbours(Stmt *stmt, void *bytes) {
+    if (stmt->op == OP_LOAD) *(uint32_t *)bytes += stmt->neighbours * stmt->storage->element->size;
+}
+
 static void choose_items(const Scheduler *s, InnerPlan *inner) {
     uint32_t cost = body_cost(inner->loop->body), wanted = s->settings->items_per_thread, loaded = 0;
     EACH (Stream, stream, inner->streams->all)
         loaded += stream->is_store ? 0 : stream->storage->element->size;
+    walk(inner->loop->body, add_neighbours, &loaded);
     uint32_t items = floor_power_of_two(wanted ? wanted : smaller(INNER_COST / cost, INNER_ITEMS));
     inner->is_heavy = cost > PREDICATED_COST;
     inner->gathers = any_stmt(inner->loop->body, gathers, inner->streams);
@@ -263,6 +268,23 @@ Value count_owners(Builder *b, const Kernel *kernel, const LoopPlan *plan, Value
     if (nest->is_uneven && !nest->is_ordered)
         owners = MIN(owners, DIV(i64(UNEVEN_ITEMS), MAX(DIV(largest_array(b, kernel), MAX(count, 1)), 1)));
     return MAX(owners, 1);
+}
+
+/* A turn's dealing and its waits for memory cost more than a batch of short ranges does. */
+Value count_batches(Builder *b, const Kernel *kernel, const LoopPlan *plan, Value count) {
+    const OwnersPlan *nest = &plan->owners;
+    const InnerPlan *first = nest->inners.at[0];
+    uint32_t block_size = kernel->schedule->block_size;
+    if (!nest->is_uneven || !is_planned(count) || first->is_column || first->is_scanned_column ||
+        block_size < WARP_SIZE || kernel->is_thread_level || kernel->settings.size_limit ||
+        fed_scalars(b->program->unit, plan->loop).count ||
+        any_stmt(plan->loop->body, feeds_exact_scalar, NULL))
+        return i64(1);
+    int64_t lanes = (int64_t)most_shares(b->program, kernel->schedule, plan->loop) * block_size;
+    Value mean = MAX(DIV(largest_array(b, kernel), MAX(count, 1)), 1);
+    Value batches = MIN(DIV(i64(BATCHED_ITEMS / WARP_SIZE), mean), DIV(count, lanes * LEAST_TURNS));
+    return SELECT(EQ(count_owners(b, kernel, plan, count), WARP_SIZE), MAX(MIN(batches, MOST_BATCHES), 1),
+                  i64(1));
 }
 
 /* A warp with long ranges has enough loads in flight without prefetching. */

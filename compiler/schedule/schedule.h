@@ -245,6 +245,8 @@ Value chunk_shift(Builder *b, Chunking chunking, Value length);
 
 /* How many outer iterations a warp owns at once, of `count` in all. */
 Value count_owners(Builder *b, const Kernel *kernel, const LoopPlan *plan, Value count);
+/* How many times over it owns so many in one turn. */
+Value count_batches(Builder *b, const Kernel *kernel, const LoopPlan *plan, Value count);
 /* How many turns ahead it prefetches their ranges; 0 is not at all. */
 Value count_turns_ahead(Builder *b, const Kernel *kernel, Value count);
 

@@ -168,7 +168,7 @@ static Value claims_entry(Lowering *l, const Bins *bins, Value entry, Value inde
 /* Its address. The row's part of the index is taken apart, so that a tile's items share its product. */
 static Value own_entry(Builder *b, const Bins *bins, Value index) {
     Value pitch = AS(U32, MUL(bins->copies, cell_size(bins->monoid))), row = u32(0);
-    const Stmt *sum = is_false(bins->slides) ? NULL : source_of(index);
+    const Stmt *sum = is_false(bins->slides) ? NULL : origin_of(index);
     if (sum && sum->op == OP_ADD && !is_variable(sum->operands.at[0]) && !is_variable(sum->operands.at[1])) {
         row = AS(U32, sum->operands.at[0]);
         index = sum->operands.at[1];

@@ -91,6 +91,7 @@ void lower_owned_body(Lowering *l, Nest *nest, Value is_owner) {
 typedef struct Nested {
     Nest *nest;
     Value begin;
+    Value batches;     /* planned: of a turn, each with an iteration for each owner */
     Value turns_ahead; /* planned; 0 if a warp has enough loads in flight without prefetching */
 } Nested;
 
@@ -98,16 +99,29 @@ static void visit_iterations(Lowering *l, const Sweep *sweep, Value start) {
     Builder *b = l->b;
     const Nested *nested = sweep->context;
     Nest *nest = nested->nest;
-    Value position = ADD(start, AS(I64, lane_idx(b))), is_owner = owns_iteration(l, sweep, start);
+    Value spread = ADD(start, AS(I64, MUL(lane_idx(b), AS(U32, nested->batches))));
     Value turn =
         sweep->is_contiguous ? sweep->owners : MUL(sweep->owners, MUL(sweep->shares, team_warp_count(l)));
     /* Lanes that look one iteration further reach the end of the warp's last range too. */
-    Value later = ADD(position, ADD(MUL(turn, nested->turns_ahead), sweep->is_uneven));
+    Value later = ADD(spread, ADD(MUL(turn, nested->turns_ahead), sweep->is_uneven));
+    Value looks = AND(LT(lane_idx(b), AS(U32, sweep->owners)),
+                      AND(GT(nested->turns_ahead, 0), LT(later, sweep->count)));
     Lookahead ahead =
-        begin_lookahead(l, sweep->loop, nest->inners.at[0], ADD(nested->begin, later), turn,
-                        AND(AND(is_owner, GT(nested->turns_ahead, 0)), LT(later, sweep->count)));
-    bind_value(&l->copier, sweep->loop->results.at[0], ADD(nested->begin, position));
-    lower_owned_body(l, nest, is_owner);
+        begin_lookahead(l, sweep->loop, nest->inners.at[0], ADD(nested->begin, later), turn, looks);
+    bool has_batches = !same_value(nested->batches, i64(1));
+    if (has_batches)
+        WHEN (GT(nested->batches, 1))
+            touch_turn(l, sweep->loop, nest->inners.at[0],
+                       ADD(nested->begin, MIN(ADD(spread, sweep->is_uneven), SUB(sweep->count, 1))));
+    Value first = VARIABLE(start), left = VARIABLE(AS(U32, nested->batches));
+    LOOP (batches) {
+        bind_value(&l->copier, sweep->loop->results.at[0],
+                   ADD(nested->begin, ADD(first, AS(I64, lane_idx(b)))));
+        lower_owned_body(l, nest, owns_iteration(l, sweep, first));
+        build_break_if(b, has_batches ? EQ(left, 1) : boolean(true), batches);
+        SET(first, ADD(first, team_warp(l).most));
+        SET(left, SUB(left, 1));
+    }
     end_lookahead(l, &ahead);
 }
 
@@ -118,7 +132,8 @@ void lower_by_owners(Lowering *l, const LoopPlan *plan) {
                    .visit = visit_iterations,
                    .context = &nested};
     nested.nest = begin_nest(l, plan, &sweep);
-    sweep.owners = count_owners(b, l->kernel, plan, sweep.count);
+    nested.batches = count_batches(b, l->kernel, plan, sweep.count);
+    sweep.owners = MUL(count_owners(b, l->kernel, plan, sweep.count), nested.batches);
     nested.turns_ahead = count_turns_ahead(b, l->kernel, sweep.count);
     run_sweep(l, &sweep);
 }

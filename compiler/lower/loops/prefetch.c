@@ -1,6 +1,8 @@
 #include "compiler/lower/loops/prefetch.h"
 
 #include "compiler/lower/elements.h"
+#include "compiler/lower/loops/sweep.h"
+#include "compiler/lower/memory.h"
 
 enum { MAX_STEPS = 16 };
 
@@ -61,6 +63,51 @@ Lookahead begin_lookahead(Lowering *l, const Stmt *outer, const Inner *inner, Va
         }
     }
     return ahead;
+}
+
+Value touch_items(Lowering *l, Storage *array, Value first, Value end, uint32_t most) {
+    Builder *b = l->b;
+    const Type *element = array->element;
+    Value bits = u32(0);
+    if (array->kind != STORAGE_INPUT || array->table || element->size > SECTOR_BYTES ||
+        l->program->is_checked)
+        return bits;
+    uint32_t sector = SECTOR_BYTES / element->size, step = sector * team_warp(l).most;
+    first = MAX(first, 0);
+    Value own = AS(I32, MUL(lane_idx(b), sector));
+    Value left = SUB(AS(I32, MAX(MIN(SUB(MIN(MAX(end, 0), readable_count(b, array)), first), most), 0)), own);
+    Place place = element_place(l, array, ADD(first, AS(I64, own)));
+    for (uint32_t at = 0; at < most; at += step) {
+        Value byte = VARIABLE(i32(0));
+        WHEN (GT(left, at))
+            SET(byte, read_leaf(l, array, offset_place(place, at * element->size), (Leaf){U8, 0}, true));
+        bits = OR(bits, AS(U32, byte));
+    }
+    return bits;
+}
+
+/* The assembler would drop loads whose results nothing uses, and cannot see that this never holds. */
+void await_touches(Lowering *l, Value bits) {
+    Builder *b = l->b;
+    if (!is_zero(bits))
+        WHEN (EQ(bits, ADD(AS(U32, grid_size(l)), UINT8_MAX))) prefetch(b, "L2", workspace_place(l, i64(0)));
+}
+
+void touch_turn(Lowering *l, const Stmt *outer, const Inner *inner, Value index) {
+    Builder *b = l->b;
+    Warp warp = team_warp(l);
+    Stmts slice = {0};
+    Value bits = u32(0);
+    if (l->program->is_checked || !find_slice(l->unit, outer, inner, &slice)) return;
+    bind_value(&l->copier, outer->results.at[0], index);
+    EACH (Stmt *, stmt, slice) copy_stmt(&l->copier, *stmt);
+    EACH (Stream, stream, inner->plan.streams->all) {
+        if (stream->is_store || !is_plain_stream(stream)) continue;
+        Value own = stream_element(l, stream, lowered(l, inner->plan.loop->operands.at[0]));
+        bits = OR(bits, touch_items(l, stream->storage, value_in_lane(b, warp, own, u32(0)),
+                                    value_in_last_lane(b, warp, own), TOUCHED_ITEMS));
+    }
+    await_touches(l, bits);
 }
 
 void end_lookahead(Lowering *l, const Lookahead *ahead) {

@@ -18,4 +18,11 @@ Lookahead begin_lookahead(Lowering *l, const Stmt *outer, const Inner *inner, Va
                           Value exists);
 void end_lookahead(Lowering *l, const Lookahead *ahead);
 
+/* A warp loads a byte of each sector of up to `most` elements, so that the L1 cache has them for its next
+ * batches. It must then await what this gives. All of the warp must call these three. */
+Value touch_items(Lowering *l, Storage *array, Value first, Value end, uint32_t most);
+void await_touches(Lowering *l, Value bits);
+/* Touches what the inner loop reads, from the first lane's iteration up to the last lane's. */
+void touch_turn(Lowering *l, const Stmt *outer, const Inner *inner, Value index);
+
 #endif

@@ -2,9 +2,11 @@
  * the runs that end there. If runs are fewer than warps, the loop is over the runs instead: each warp
  * searches for its tile, and the blocks that are left over can help. */
 #include "compiler/lower/accumulators.h"
+#include "compiler/lower/elements.h"
 #include "compiler/lower/grid/partials.h"
 #include "compiler/lower/loops/loops.h"
 #include "compiler/lower/loops/nest.h"
+#include "compiler/lower/loops/prefetch.h"
 #include "compiler/lower/loops/run_ends.h"
 #include "compiler/lower/memory.h"
 
@@ -81,22 +83,47 @@ static void visit_batch(Lowering *l, const Sweep *sweep, const RunTile *tile, Va
     WHEN (value_in_last_lane(b, warp, is_in_slice)) end_tile(l, sweep->collector, warp);
 }
 
+/* The arrays that are read at the keys' own indices. With `at_firsts`, also those read once for each run. */
+static Storages arrays_along(Lowering *l, const Sweep *sweep, bool at_firsts) {
+    const Nest *nest = ((const Runs *)sweep->context)->nest;
+    Value first = sweep->loop->results.at[1];
+    Storages arrays = {0};
+    if (nest->inners.count && same_value(nest->inners.at[0]->plan.loop->operands.at[0], first))
+        EACH (Stream, stream, nest->inners.at[0]->plan.streams->all)
+            if (!stream->is_store && is_plain_stream(stream) && !stream->index.offset.count)
+                PUSH(l->unit, arrays, stream->storage);
+    EACH (Stmt *, load, nest->plan->early_loads)
+        if (at_firsts && same_value((*load)->operands.at[0], first) && !has_storage(arrays, (*load)->storage))
+            PUSH(l->unit, arrays, (*load)->storage);
+    return arrays;
+}
+
 /* The inner loops reach a tile's items in several steps, each of which would wait for memory. */
-static void prefetch_items(Lowering *l, const Sweep *sweep, Value first_key) {
+static void prefetch_tile(Lowering *l, const Runs *runs, Storages arrays, Value first_key) {
     Builder *b = l->b;
-    const Runs *runs = sweep->context;
-    if (!runs->nest->inners.count) return;
-    const Inner *inner = runs->nest->inners.at[0];
-    if (!same_value(inner->plan.loop->operands.at[0], sweep->loop->results.at[1])) return;
-    EACH (Stream, stream, inner->plan.streams->all) {
-        if (stream->is_store || !is_plain_stream(stream) || !has_planned_offset(&stream->index)) continue;
-        uint32_t line = LINE_BYTES / floor_power_of_two(stream->storage->element->size);
+    EACH (Storage *, array, arrays) {
+        uint32_t line = larger(LINE_BYTES / floor_power_of_two((*array)->element->size), 1);
         for (uint32_t at = 0; at < runs->ends.tile_keys; at += line * team_warp(l).most) {
             Value offset = ADD(MUL(lane_idx(b), line), at), key = ADD(first_key, AS(I64, offset));
-            Place place = stream_place(l, stream, key);
+            Place place = element_place(l, *array, key);
             WHEN (AND(LT(offset, runs->ends.tile_keys), LT(key, runs->ends.key_count)))
                 prefetch(b, "L2", place);
         }
+    }
+}
+
+/* `touched`, a u32 variable, is how far into the tile the L1 cache has been filled. */
+static void touch_for_batch(Lowering *l, const Runs *runs, Storages arrays, const RunTile *tile, Value rank,
+                            Value touched) {
+    Builder *b = l->b;
+    Value end = AS(U32, read_memory(b, indexed_place(b, tile->list, rank, 2), U16));
+    WHEN (any_in_warp(b, team_warp(l), GT(end, touched))) {
+        Value bits = u32(0), first = ADD(tile->first_key, AS(I64, touched));
+        EACH (Storage *, array, arrays)
+            bits = OR(bits, touch_items(l, *array, first, ADD(tile->first_key, runs->ends.tile_keys),
+                                        TOUCHED_KEYS));
+        await_touches(l, bits);
+        SET(touched, ADD(touched, TOUCHED_KEYS));
     }
 }
 
@@ -105,6 +132,7 @@ static void visit_tile(Lowering *l, const Sweep *sweep, Value part) {
     const Runs *runs = sweep->context;
     const RunEnds *ends = &runs->ends;
     Warp warp = team_warp(l);
+    Storages items = arrays_along(l, sweep, false), all = arrays_along(l, sweep, true);
     Value number = VARIABLE(part);
     WHEN (runs->are_few) SET(number, tile_of_run(l, ends, warp, part));
     Value word = word_of_ends(l, ends, number), word_before = word_of_ends(l, ends, MAX(SUB(number, 1), 0));
@@ -112,14 +140,18 @@ static void visit_tile(Lowering *l, const Sweep *sweep, Value part) {
                     .first_run = runs_before_tile(l, ends, number),
                     .list = indexed_place(b, loop_room_place(l, runs->room), warp_idx(b), list_bytes(ends))};
     WHEN (any_in_warp(b, warp, NE(word, 0))) {
-        WHEN (any_in_warp(b, warp, NE(word_before, 0))) prefetch_items(l, sweep, tile.first_key);
+        WHEN (any_in_warp(b, warp, NE(word_before, 0))) prefetch_tile(l, runs, items, tile.first_key);
         tile.start = find_start(l, ends, number, word_before, tile.first_run);
         WHEN (l->settings->size_limit ? any_in_warp(b, warp, LT(tile.start, runs->to_key)) : boolean(true)) {
             Value count = list_ends(l, ends, word, tile.list);
             Value own_rank = value_in_lane(b, warp, AS(U32, SUB(part, tile.first_run)), u32(0));
             Value end_rank = SELECT(runs->are_few, ADD(own_rank, 1), count);
-            COUNT (rank, SELECT(runs->are_few, own_rank, u32(0)), end_rank, warp.most)
+            Value are_many = AND(GE(count, TOUCHED_RUNS), NOT(runs->are_few)), touched = VARIABLE(u32(0));
+            WHEN (are_many) prefetch_tile(l, runs, storages_without(l->unit, all, items), tile.first_key);
+            COUNT (rank, SELECT(runs->are_few, own_rank, u32(0)), end_rank, warp.most) {
+                WHEN (are_many) touch_for_batch(l, runs, all, &tile, rank, touched);
                 visit_batch(l, sweep, &tile, rank, end_rank);
+            }
         }
     }
 }

@@ -1,6 +1,7 @@
 #include "compiler/lower/tiles/fold.h"
 
 #include "compiler/lower/atomics/bins.h"
+#include "compiler/lower/neighbours.h"
 #include "compiler/lower/tiles/compaction.h"
 #include "compiler/lower/tiles/divisions.h"
 #include "compiler/lower/tiles/held.h"
@@ -158,10 +159,23 @@ static void fold_items(Lowering *l, const Stmt *loop, const Streams *streams, co
     block_extend(outer, waiting);
 }
 
-/* Narrow items have no instructions to spare for asking, one by one, whether their bins are hashed. */
+/* A branch for each item, on whether its columns are aligned or its bins hashed, would cost more than a
+ * second copy of the body. */
 void fold_tile(Lowering *l, const Stmt *loop, const Streams *streams, const Tile *tile) {
     Builder *b = l->b;
     bool only_feeds = !tile->scanner && !(tile->rows && tile->rows->holder) && !has_op(loop->body, OP_STORE);
+    Value are_aligned = are_neighbours_aligned(l, loop->body);
+    if (are_aligned.type && !is_constant(are_aligned)) {
+        WHEN (are_aligned) {
+            l->are_neighbours_aligned = boolean(true);
+            fold_items(l, loop, streams, tile);
+            begin_else(b);
+            l->are_neighbours_aligned = boolean(false);
+            fold_items(l, loop, streams, tile);
+        }
+        l->are_neighbours_aligned = (Value){0};
+        return;
+    }
     Value fits = only_feeds && tile->vector > VECTOR_BYTES / 4 ? do_bins_fit(l, loop) : (Value){0};
     if (fits.type) {
         begin_if(b, fits);

@@ -54,12 +54,6 @@ Values words_of(const Stream *stream, const Tile *tile, uint32_t item) {
     return values_slice(stream->words, first_alike(stream, tile, item) / tile->vector * count, count);
 }
 
-Value unpack_at(Builder *b, Scalar type, Value word, uint32_t byte) {
-    if (type == BF16 && byte) return BITS_AS(F32, AND(word, 0xffff0000));
-    Value bits = SHR(word, 8LL * byte);
-    return type == BOOL ? NE(AND(bits, 0xff), 0) : build_decode(b, type, bits);
-}
-
 Value unpack_leaf(Builder *b, const Stream *stream, const Tile *tile, uint32_t item, uint32_t leaf) {
     Values words = words_of(stream, tile, item);
     Scalar type = stream->element->leaves[leaf].scalar;
@@ -122,6 +116,17 @@ Values pack_vector(Lowering *l, const Stream *stream, const Tile *tile, uint32_t
     Values words = {0};
     for (size_t i = 0; i < packing.word_count; i++)
         PUSH(l->unit, words, pack_word(b, packing.word, &bytes[i * size]));
+    return words;
+}
+
+Values pack_numbers(Lowering *l, Scalar type, Values numbers) {
+    uint32_t size = scalar_size(type);
+    Scalar word = size == 8 ? U64 : U32;
+    Packed *bytes = NEW_ARRAY(l->unit, Packed, (size_t)numbers.count * size);
+    Values words = {0};
+    for (size_t k = 0; k < numbers.count; k++) bytes[k * size] = (Packed){type, numbers.at[k]};
+    for (uint32_t at = 0; at < numbers.count * size; at += scalar_size(word))
+        PUSH(l->unit, words, pack_word(l->b, word, &bytes[at]));
     return words;
 }
 

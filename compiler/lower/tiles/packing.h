@@ -18,11 +18,10 @@ Value low_bits(Builder *b, Value address, uint32_t width);
 
 /* Among the stream's `words`, those of the vector that has this item. */
 Values words_of(const Stream *stream, const Tile *tile, uint32_t item);
-/* The narrow number that begins at this byte of a u32. */
-Value unpack_at(Builder *b, Scalar type, Value word, uint32_t byte);
 Value unpack_leaf(Builder *b, const Stream *stream, const Tile *tile, uint32_t item, uint32_t leaf);
 /* The words of the vector that begins at this item, from the stream's `items`. */
 Values pack_vector(Lowering *l, const Stream *stream, const Tile *tile, uint32_t item);
+Values pack_numbers(Lowering *l, Scalar type, Values numbers);
 
 /* In accesses of `width` bytes. The first sets variables. */
 void read_words(Builder *b, Place place, uint32_t width, LoadModifier cache, Values words);
