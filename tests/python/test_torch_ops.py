@@ -96,6 +96,11 @@ def test_index_add_agrees_for_few_targets_and_many(dtype):
         check("index_add", x, dim, index, leaf(*x.index_select(dim, index).shape, dtype=dtype), alpha=-0.5)
 
 
+@pytest.mark.parametrize("slices", [300, 3000])
+def test_index_add_agrees_for_more_indices_than_it_merges(slices):
+    check("index_add", leaf(slices), 0, skewed_index(66000, slices), leaf(66000))
+
+
 def test_index_add_has_the_same_bits_in_any_batch_and_beside_other_targets():
     x, source, index = leaf(3, 300).float(), leaf(3, 4000).float(), skewed_index(4000, 300)
     try:
