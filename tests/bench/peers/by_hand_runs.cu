@@ -1,4 +1,5 @@
 // Sums by key in one pass. Each warp packs its results in shared memory, from where it stores them coalesced.
+// Like CUB's, the decoupled look-back relies on blocks starting in order, and sums differ from run to run.
 #include "tests/bench/peers/tiles.cuh"
 
 namespace {
@@ -27,6 +28,46 @@ __device__ unsigned own_ends(int4 *tile, int key_after_warp, bool is_last_warp) 
     return ends;
 }
 
+// Bit i of `ends` says that the thread's item i ends a segment.
+__device__ Stretch<float> own_stretch(float4 *tile, unsigned ends) {
+    float open = 0;
+#pragma unroll
+    for (int v = 0; v < VECTORS; v++) {
+        float4 four = own_vector(tile, v);
+        float items[] = {four.x, four.y, four.z, four.w};
+#pragma unroll
+        for (int i = 0; i < 4; i++) open = ends >> (4 * v + i) & 1 ? 0 : open + items[i];
+    }
+    return {__popc(ends), open};
+}
+
+// A tile's state is one word, so it needs no fence: the kind, 30 bits of ends, and the open sum.
+using TileState = volatile unsigned long long;
+enum Kind : unsigned long long { NOT_YET, ALONE, WITH_ALL_BEFORE };
+
+__device__ void publish(TileState *states, Kind kind, Stretch<float> stretch) {
+    states[blockIdx.x] = kind << 62 | uint64_t(stretch.ends) << 32 | __float_as_uint(stretch.open);
+}
+
+// All that lies before this block's tile. A whole warp calls it, and lane 31 looks at the nearest tile.
+__device__ Stretch<float> look_back(TileState *states) {
+    int lane = threadIdx.x % 32;
+    Stretch<float> before{};
+    for (int tile = int(blockIdx.x) - 32 + lane;;) {
+        unsigned long long word = tile < 0 ? WITH_ALL_BEFORE << 62 : states[tile];
+        unsigned complete = __ballot_sync(~0u, word >> 62 == WITH_ALL_BEFORE);
+        bool is_needed = lane >= 31 - __clz(complete);
+        if (__ballot_sync(~0u, is_needed && word >> 62 == NOT_YET)) {
+            __nanosleep(100);
+            continue;
+        }
+        Stretch<float> found{int(word >> 32 & 0x3fffffff), __uint_as_float(unsigned(word))};
+        before = scan_warp(is_needed ? found : Stretch<float>{}).of_lane(31).then(before);
+        if (complete) return before;
+        tile -= 32;
+    }
+}
+
 // Overwrites the warp's items with result(item, is_end) of those that end a run.
 template <class T, class Vector, class Result>
 __device__ void pack(Vector *tile, unsigned ends, T *packed, int at, Result result) {
@@ -50,11 +91,11 @@ __global__ void __launch_bounds__(THREADS, 6)
     sum_by_key(const int *key, const float *x, TileState *states, int *keys, float *sums, int64_t *count) {
     __shared__ int4 key_tile[TILE_ITEMS / 4];
     __shared__ float4 x_tile[TILE_ITEMS / 4];
-    __shared__ Stretch before_tile;
+    __shared__ Stretch<float> before_tile;
     int lane = threadIdx.x % 32, warp = threadIdx.x / 32, start = blockIdx.x * TILE_ITEMS;
     bool is_last_warp = blockIdx.x == gridDim.x - 1 && warp == WARPS - 1;
     unsigned ends = 0;
-    Stretch own{};
+    Stretch<float> own{};
     if (warp < WARPS) {
         start_copy(key_tile, key + start);
         start_copy(x_tile, x + start);
@@ -63,13 +104,13 @@ __global__ void __launch_bounds__(THREADS, 6)
         ends = own_ends(key_tile, key_after_warp, is_last_warp);
         own = own_stretch(x_tile, ends);
     }
-    TileScan scan = scan_tile<WARPS + 1>(own);
+    TileScan<float> scan = scan_tile<WARPS + 1>(own);
 
     int *packed_keys = reinterpret_cast<int *>(key_tile) + warp * WARP_ITEMS;
     float *packed_sums = reinterpret_cast<float *>(x_tile) + warp * WARP_ITEMS;
     if (warp == WARPS) {
         if (lane == 0) publish(states, ALONE, scan.tile);
-        Stretch before = look_back(states);
+        Stretch<float> before = look_back(states);
         if (lane == 0) publish(states, WITH_ALL_BEFORE, before.then(scan.tile));
         if (lane == 0) before_tile = before;
     } else if (scan.warp.ends) {
@@ -85,7 +126,7 @@ __global__ void __launch_bounds__(THREADS, 6)
     __syncthreads();
 
     // Starting on a line of the outputs keeps each store within one.
-    Stretch before = before_tile.then(scan.before_warp);
+    Stretch<float> before = before_tile.then(scan.before_warp);
 #pragma unroll 4
     for (int r = lane - before.ends % 32; r < scan.warp.ends; r += 32) {
         if (r < 0) continue;
@@ -99,8 +140,12 @@ __global__ void __launch_bounds__(THREADS, 6)
 
 Call sum_by_key_by_hand(Array<int32_t> key, Array<float> x, Array<int32_t> keys, Array<float> sums,
                         Array<int64_t> count) {
-    return over_tiles(x.size, TILE_ITEMS, [=](unsigned tiles, TileState *states, int set) {
-        sum_by_key<<<tiles, THREADS, 0, device.stream>>>(key.of(set), x.of(set), states, keys.of(set),
+    int tiles = count_tiles(x.size, TILE_ITEMS);
+    auto states = make_array<unsigned long long>(tiles);
+    return [=](int set) {
+        check(cudaMemsetAsync(states.data, 0, tiles * sizeof *states.data, device.stream));
+        sum_by_key<<<tiles, THREADS, 0, device.stream>>>(key.of(set), x.of(set), states.data, keys.of(set),
                                                          sums.of(set), count.of(set));
-    });
+        check(cudaGetLastError());
+    };
 }

@@ -45,8 +45,13 @@ Call plain_group_sums(Array<int32_t> group, Array<float> x, Array<float> sums);
 // finite items, and check no bounds.
 Call sum_by_key_by_hand(Array<int32_t> key, Array<float> x, Array<int32_t> keys, Array<float> sums,
                         Array<int64_t> count);
-Call segment_sums_by_hand(Array<float> x, Array<int32_t> offsets, Array<float> sums);
 Call exact_group_sums_by_hand(Array<int32_t> group, Array<float> x, Array<float> sums);
+
+// Likewise, for segments that cover the array and of which none is empty. A map is a scale and a shift.
+template <class Item> Call segment_sums_by_hand(Array<Item> x, Array<int32_t> offsets, Array<float> sums);
+Call exact_segment_sums_by_hand(Array<float> x, Array<int32_t> offsets, Array<float> sums);
+Call segment_argmax_by_hand(Array<float> x, Array<int32_t> offsets, Array<Best<float>> best);
+Call segment_affine_by_hand(Array<uint32_t> x, Array<int32_t> offsets, Array<uint2> maps);
 
 template <class T> struct Csr {
     Array<int32_t> offsets, column;

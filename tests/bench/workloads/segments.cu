@@ -48,9 +48,19 @@ Row segment_sums(Lengths lengths) {
     return row;
 }
 
-template <class R, class Offset = int32_t> Row other_sums(Lengths lengths) {
-    Row row = make_segments<R, Offset>(lengths).row;
-    row.defines.insert(row.defines.end(), {define<typename R::Result>("Total"), define<Offset>("Offset")});
+template <class R, class ByHand> Row beside(ByHand by_hand, Lengths lengths) {
+    auto made = make_segments<R>(lengths);
+    Row row = made.row;
+    row.peers = {{BY_HAND, [=] { return by_hand(made.x, made.offsets, made.y); }}};
+    return row;
+}
+
+Call affine_by_hand(Array<uint32_t> x, Array<int32_t> offsets, Array<Affine::Result> y) {
+    return segment_affine_by_hand(x, offsets, {reinterpret_cast<uint2 *>(y.data), y.size, y.stride});
+}
+
+template <class Total, class Offset> Row with_types(Row row) {
+    row.defines.insert(row.defines.end(), {define<Total>("Total"), define<Offset>("Offset")});
     return row;
 }
 
@@ -64,20 +74,27 @@ void add_segments(Cases &cases) {
     }
 
     std::vector<Target> other_reducers{at_most(2.2, FLOOR)};
-    add_some_lengths(cases, "exact_segments",
-                     [](Lengths lengths) { return make_segments<ExactSum<float, 40>>(lengths).row; },
-                     {at_most(3, FLOOR)});
-    add_some_lengths(cases, "cliff_segment_f64",
-                     [](Lengths lengths) { return other_sums<Sum<double>, int64_t>(lengths); });
     add_some_lengths(
-        cases, "cliff_segment_f16", [](Lengths lengths) { return other_sums<Sum<__half, float>>(lengths); },
+        cases, "exact_segments",
+        [](Lengths lengths) { return beside<ExactSum<float, 40>>(exact_segment_sums_by_hand, lengths); },
+        {at_most(3, FLOOR)});
+    add_some_lengths(cases, "cliff_segment_f64", [](Lengths lengths) {
+        return with_types<double, int64_t>(make_segments<Sum<double>, int64_t>(lengths).row);
+    });
+    add_some_lengths(
+        cases, "cliff_segment_f16",
+        [](Lengths lengths) {
+            return with_types<float, int32_t>(
+                beside<Sum<__half, float>>(segment_sums_by_hand<__half>, lengths));
+        },
         other_reducers);
     add_some_lengths(cases, "cliff_segment_skewed",
                      [](Lengths lengths) { return make_segments<Sum<float>>(lengths, 1).row; });
     add_some_lengths(
         cases, "cliff_segment_argmax",
-        [](Lengths lengths) { return make_segments<ArgMax<float>>(lengths).row; }, other_reducers);
-    add_some_lengths(
-        cases, "cliff_segment_ordered", [](Lengths lengths) { return make_segments<Affine>(lengths).row; },
+        [](Lengths lengths) { return beside<ArgMax<float>>(segment_argmax_by_hand, lengths); },
         other_reducers);
+    add_some_lengths(
+        cases, "cliff_segment_ordered",
+        [](Lengths lengths) { return beside<Affine>(affine_by_hand, lengths); }, other_reducers);
 }
