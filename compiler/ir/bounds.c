@@ -70,6 +70,20 @@ static void build_index_check(Builder *b, Limit limit, Value holds, Value index,
     keep_loop_variables(b, limit.stmt, left);
 }
 
+/* An index that was an i32 is compared in 32 bits, where a negative one is at least 2^31. */
+static Value is_index_below(Builder *b, Value index, Value length) {
+    Value narrow = before_widening(index);
+    if (narrow.type != I32 || !is_planned(length) || is_planned(index))
+        return build_is_below(b, index, length);
+    return LT(BITS_AS(U32, narrow), AS(U32, MIN(length, INT64_C(1) << 31)));
+}
+
+static Value is_end_within(Builder *b, Value end, Value length) {
+    Value narrow = before_widening(end);
+    if (narrow.type != I32 || !is_planned(length) || is_planned(end)) return LE(end, length);
+    return LE(narrow, AS(I32, MIN(length, INT32_MAX)));
+}
+
 /* ---- One check for a whole loop ---- */
 
 /* The iterations of a loop, and of the inner ones that are on the way to an access. */
@@ -173,12 +187,12 @@ static void check_before_loop(const Hoister *h, const Box *box, Limit limit, Rea
     }
     bool is_gapless = reach.strides.count == 1 && (same_value(reach.strides.at->step, i64(1)) ||
                                                    same_value(reach.strides.at->step, i64(-1)));
-    Value starts_inside = build_is_below(b, first, length);
+    Value starts_inside = is_index_below(b, first, length);
     Value stays_below = is_zero(up) ? boolean(true) : LT(up, SUB(length, first));
     /* A segment's own end is quicker to compare. */
     if (reach.strides.count == 1 && !box->outer && !box->loop->axes && !reach.rest.count &&
         same_value(reach.strides.at->step, i64(1)) && !is_planned(up))
-        stays_below = LE(box->loop->operands.at[1], length);
+        stays_below = is_end_within(b, box->loop->operands.at[1], length);
     Value stays_natural = is_zero(down) ? boolean(true) : LE(down, first);
     Value holds = OR(is_box_empty(b, box), AND(starts_inside, AND(stays_below, stays_natural)));
     Value beyond = is_gapless ? is_zero(down) ? length : SELECT(stays_below, i64(-1), length)
@@ -252,14 +266,6 @@ static void hoist_checks(Hoister *h, const Box *box) {
 }
 
 /* ---- Checks in place ---- */
-
-/* An index that was an i32 is compared in 32 bits, where a negative one is at least 2^31. */
-static Value is_index_below(Builder *b, Value index, Value length) {
-    Value narrow = before_widening(index);
-    if (narrow.type != I32 || !is_planned(length) || is_planned(index))
-        return build_is_below(b, index, length);
-    return LT(BITS_AS(U32, narrow), AS(U32, MIN(length, INT64_C(1) << 31)));
-}
 
 static Value linear_index(Builder *b, const Storage *storage, const Value *indices) {
     if (storage->table) return ADD(indices[LIST_FIRST], indices[LIST_INDEX]);

@@ -121,6 +121,12 @@ Value read_partial(Builder *b, Storage *partials, Value place) {
 }
 
 void set_partial(Builder *b, Storage *partials, const Reducer *reducer, Value place, Values operands) {
+    /* Reading a sum would add 0, which only the whole total needs. */
+    if (reducer->kind == REDUCER_SUM && operands.count == 2) {
+        Value sum = ADD(operands.at[0], operands.at[1]);
+        add_operand(b, access_at(b, OP_STORE, partials, place), sum);
+        return;
+    }
     Storage *total = new_accumulator(b, partials->name, reducer, true);
     EACH (Value, operand, operands) add_operand(b, build_access_to(b, OP_FEED, total), *operand);
     Value result = read_accumulator(b, total).at[0];

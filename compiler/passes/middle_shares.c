@@ -118,8 +118,9 @@ static Value count_shares(Builder *b, const Middle *m) {
     for (uint32_t i = 1; i < m->sequence.count; i++)
         rows = MUL_SATURATED(
             rows, range_length(b, m->sequence.at[i]->operands.at[0], m->sequence.at[i]->operands.at[1]));
+    int64_t usual = has_planned_range(m->loop) ? USUAL_SHARES : USUAL_RAGGED_SHARES;
     int64_t most = has_planned_range(m->loop) ? MOST_ROWS : MOST_RAGGED_ROWS;
-    Value shares = MAX(MIN(CEIL_DIV(rows, FEWEST_ROWS), USUAL_SHARES), CEIL_DIV(rows, most));
+    Value shares = MAX(MIN(CEIL_DIV(rows, FEWEST_ROWS), usual), CEIL_DIV(rows, most));
     return MAX(MIN(shares, room), 1);
 }
 

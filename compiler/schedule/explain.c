@@ -288,6 +288,8 @@ static const char *condition_of(const Explainer *e, const LoopPlan *plan) {
                    dense->is_column ? "number of neighbouring columns" : "length of a row", dense->vector);
     if (plan->lists.sort && plan->lists.width < e->kernel->schedule->block_size)
         length = "the ranges are short and many";
+    if (plan->owners.batches > 1)
+        length = "the ranges are tiny and many, so that a warp takes several batches in a turn";
     if (dense->unrolled_runs) length = "a team's registers hold the inner range";
     if (dense->length == LENGTH_BOUNDED)
         length = dense->holds.record ? "the inner range fits this device's shared memory"

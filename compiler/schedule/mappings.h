@@ -31,7 +31,7 @@ void plan_flat(Scheduler *s, const Stmt *loop, Breadth breadth, LoopPlans *plans
 void plan_dense(Scheduler *s, const Stmt *loop, Breadth breadth, LoopPlans *plans);
 void plan_ranks(Scheduler *s, const Stmt *loop, LoopPlans *plans);
 void plan_lists(Scheduler *s, const Stmt *loop, LoopPlans *plans);
-void plan_owners(Scheduler *s, const Stmt *loop, LoopPlans *plans);
+void plan_owners(Scheduler *s, const Stmt *loop, Breadth breadth, LoopPlans *plans);
 
 /* Once the other variants are known. */
 void add_wide_variant(const Scheduler *s);

@@ -238,7 +238,31 @@ static void plan_help(const Scheduler *s, const Stmt *loop, OwnersPlan *nest) {
     if (is_surely_indexed(nest)) nest->needs_help = AND(nest->needs_help, GT(nest->items, UNHELPED_ITEMS));
 }
 
-void plan_owners(Scheduler *s, const Stmt *loop, LoopPlans *plans) {
+static Value mean_length(Builder *b, const Kernel *kernel, Value count) {
+    return DIV(largest_array(b, kernel), MAX(count, 1));
+}
+
+/* A turn's dealing and its waits for memory cost more than a batch of tiny ranges does. */
+static void add_batched_plan(Scheduler *s, const LoopPlan *plain, LoopPlans *plans) {
+    Builder *b = s->b;
+    const Stmt *loop = plain->loop;
+    const OwnersPlan *nest = &plain->owners;
+    if (s->loop_count > 1 || loop->op == OP_RUNS || !has_planned_range(loop) || !nest->is_uneven ||
+        nest->inners.count > 1 || nest->inners.at[0]->is_column || nest->inners.at[0]->is_scanned_column ||
+        s->schedule->block_size < WARP_SIZE || s->kernel->is_thread_level || s->settings->size_limit ||
+        fed_scalars(s->unit, loop).count || any_stmt(loop->body, feeds_exact_scalar, NULL))
+        return;
+    Value count = range_length(b, loop->operands.at[0], loop->operands.at[1]);
+    int64_t lanes = (int64_t)most_shares(s->program, s->schedule, loop) * s->schedule->block_size;
+    LoopPlan *plan = NEW(s->unit, LoopPlan);
+    *plan = *plain;
+    plan->owners.batches = TURN_BATCHES;
+    plan->guard =
+        both(b, LE(mean_length(b, s->kernel, count), BATCHED_MEAN), GE(count, lanes * TURN_BATCHES));
+    add_alternative(s, plans, plan);
+}
+
+void plan_owners(Scheduler *s, const Stmt *loop, Breadth breadth, LoopPlans *plans) {
     LoopPlan *plan = NEW(s->unit, LoopPlan);
     OwnersPlan *nest = &plan->owners;
     bool has_runs = loop->op == OP_RUNS;
@@ -251,6 +275,8 @@ void plan_owners(Scheduler *s, const Stmt *loop, LoopPlans *plans) {
     nest->dealt_warps = smaller(has_runs ? RUN_WARPS : SEGMENT_WARPS, team_warps(s->schedule->block_size));
     plan_inners(s, plan, plan->loop->body);
     plan_help(s, plan->loop, nest);
+    nest->batches = 1;
+    if (breadth == BREADTH_ALL && !plans->count) add_batched_plan(s, plan, plans);
     add_alternative(s, plans, plan);
 }
 
@@ -258,6 +284,7 @@ void plan_owners(Scheduler *s, const Stmt *loop, LoopPlans *plans) {
 Value count_owners(Builder *b, const Kernel *kernel, const LoopPlan *plan, Value count) {
     const OwnersPlan *nest = &plan->owners;
     uint32_t block_size = kernel->schedule->block_size, lanes = team_lanes(block_size);
+    if (nest->batches > 1) return i64((int64_t)nest->batches * WARP_SIZE);
     int64_t warps = (int64_t)most_shares(b->program, kernel->schedule, plan->loop) * team_warps(block_size);
     Value owners = MIN(CEIL_DIV(count, warps), lanes);
     EACH (InnerPlan *, inner, nest->inners) {
@@ -266,29 +293,16 @@ Value count_owners(Builder *b, const Kernel *kernel, const LoopPlan *plan, Value
             owners = MIN(owners, DIV(i64(CACHED_ITEMS), MAX((*inner)->length, 1)));
     }
     if (nest->is_uneven && !nest->is_ordered)
-        owners = MIN(owners, DIV(i64(UNEVEN_ITEMS), MAX(DIV(largest_array(b, kernel), MAX(count, 1)), 1)));
+        owners = MIN(owners, DIV(i64(UNEVEN_ITEMS), MAX(mean_length(b, kernel, count), 1)));
     return MAX(owners, 1);
 }
 
-/* A turn's dealing and its waits for memory cost more than a batch of short ranges does. */
-Value count_batches(Builder *b, const Kernel *kernel, const LoopPlan *plan, Value count) {
-    const OwnersPlan *nest = &plan->owners;
-    const InnerPlan *first = nest->inners.at[0];
-    uint32_t block_size = kernel->schedule->block_size;
-    if (!nest->is_uneven || !is_planned(count) || first->is_column || first->is_scanned_column ||
-        block_size < WARP_SIZE || kernel->is_thread_level || kernel->settings.size_limit ||
-        fed_scalars(b->program->unit, plan->loop).count ||
-        any_stmt(plan->loop->body, feeds_exact_scalar, NULL))
-        return i64(1);
-    int64_t lanes = (int64_t)most_shares(b->program, kernel->schedule, plan->loop) * block_size;
-    Value mean = MAX(DIV(largest_array(b, kernel), MAX(count, 1)), 1);
-    Value batches = MIN(DIV(i64(BATCHED_ITEMS / WARP_SIZE), mean), DIV(count, lanes * LEAST_TURNS));
-    return SELECT(EQ(count_owners(b, kernel, plan, count), WARP_SIZE), MAX(MIN(batches, MOST_BATCHES), 1),
-                  i64(1));
-}
-
 /* A warp with long ranges has enough loads in flight without prefetching. */
-Value count_turns_ahead(Builder *b, const Kernel *kernel, Value count) {
-    Value mean = DIV(largest_array(b, kernel), MAX(count, 1));
-    return SELECT(LE(mean, TINY_MEAN), i64(2), SELECT(LE(mean, SHORT_MEAN), i64(1), i64(0)));
+Value count_turns_ahead(Builder *b, const Kernel *kernel, const LoopPlan *plan, Value count) {
+    uint32_t words = 1;
+    EACH (Stream, stream, plan->owners.inners.at[0]->streams->all)
+        words = larger(words, stream->element->size / 4);
+    if (plan->owners.batches > 1) return i64(1);
+    Value mean = mean_length(b, kernel, count);
+    return SELECT(LE(mean, TINY_MEAN / words), i64(2), SELECT(LE(mean, SHORT_MEAN / words), i64(1), i64(0)));
 }

@@ -153,7 +153,7 @@ static Alternatives plan_loops(Scheduler *s, Stmts loops, bool are_entries_apart
             plan_dense(s, loop, breadth, &plans);
         if (!is_flat(loop)) spent += are_entries_apart ? 1 : plans.count;
         nests -= !is_flat(loop);
-        if (!is_complete(plans)) plan_owners(s, loop, &plans);
+        if (!is_complete(plans)) plan_owners(s, loop, breadth, &plans);
         PUSH(s->unit, all, plans);
     }
     return all;

@@ -138,6 +138,7 @@ typedef struct OwnersPlan {
     Stmts early_loads; /* made first of all, so that they are in flight while the inner loops run */
     bool has_stores, is_ordered;
     bool is_uneven;       /* some range's length is data */
+    uint32_t batches;     /* of a warp's turn, each with an iteration for each lane */
     uint32_t dealt_warps; /* if so: how many warps take neighbouring iterations */
     /* The rest is planned. */
     Value items;      /* a guess at the inner iterations in all */
@@ -243,11 +244,9 @@ uint32_t team_warps(uint32_t block_size);
 /* The logarithm of a chunk's items, for a range of this length. It is planned if the length is. */
 Value chunk_shift(Builder *b, Chunking chunking, Value length);
 
-/* How many outer iterations a warp owns at once, of `count` in all. */
+/* How many outer iterations a warp takes in a turn, of `count` in all. */
 Value count_owners(Builder *b, const Kernel *kernel, const LoopPlan *plan, Value count);
-/* How many times over it owns so many in one turn. */
-Value count_batches(Builder *b, const Kernel *kernel, const LoopPlan *plan, Value count);
 /* How many turns ahead it prefetches their ranges; 0 is not at all. */
-Value count_turns_ahead(Builder *b, const Kernel *kernel, Value count);
+Value count_turns_ahead(Builder *b, const Kernel *kernel, const LoopPlan *plan, Value count);
 
 #endif

@@ -89,6 +89,7 @@ def test_millions_of_tiny_segments_and_a_few_long_ones():
     lengths[[5, 900_000, -1]] = 40, 70_000, 600
     offsets = np.concatenate([[0], lengths.cumsum()]).astype(np.int32)
     x = draw.integers(-99, 99, offsets[-1], np.int32)
+    assert "several batches" in module.segments.explain(x, offsets)
     np.testing.assert_array_equal(module.segments(x, offsets), np.diff(np.append(0, x.cumsum())[offsets]))
     for wrong in (-(2**31), 2**31 - 1):
         offsets[1_000_032] = wrong

@@ -1,5 +1,6 @@
 #include "compiler/lower/loops/nest.h"
 
+#include "compiler/ir/range.h"
 #include "compiler/lower/accumulators.h"
 #include "compiler/lower/grid/partials.h"
 #include "compiler/lower/loops/loops.h"
@@ -50,12 +51,12 @@ Nest *begin_nest(Lowering *l, const LoopPlan *plan, Sweep *sweep) {
     return nest;
 }
 
-static Value owns_iteration(Lowering *l, const Sweep *sweep, Value start) {
+static Value owns_iteration(Lowering *l, const Sweep *sweep, Value position) {
     Builder *b = l->b;
-    Value position = ADD(start, AS(I64, lane_idx(b)));
     Value is_in_slice =
         AND(LT(position, sweep->to), is_zero(sweep->from) ? boolean(true) : GE(position, sweep->from));
-    return AND(LT(lane_idx(b), AS(U32, sweep->owners)), is_in_slice);
+    bool has_all_lanes = is_constant(sweep->owners) && sweep->owners.bits >= WARP_SIZE;
+    return AND(has_all_lanes ? boolean(true) : LT(lane_idx(b), AS(U32, sweep->owners)), is_in_slice);
 }
 
 static States current_states(Lowering *l, const Inner *inner) {
@@ -65,14 +66,22 @@ static States current_states(Lowering *l, const Inner *inner) {
     return states;
 }
 
+/* An i64. Bounds that were 32-bit integers are compared and subtracted as such. */
+static Value active_length(Builder *b, const Inner *inner, Value begin, Value end, Value is_active) {
+    Value low = before_widening(begin), high = before_widening(end);
+    if (low.type && low.type == high.type)
+        return AS(I64, SELECT(AND(is_active, LT(low, high)), BITS_AS(U32, SUB(high, low)), u32(0)));
+    Value length = is_within_array(inner) ? SUB(end, begin) : range_length(b, begin, end);
+    return SELECT(AND(is_active, LT(begin, end)), length, i64(0));
+}
+
 static void hand_to_teams(Lowering *l, const Stmt *loop, Value is_active, const Masks *masks) {
     Builder *b = l->b;
     const Nest *nest = masks->context;
     Inner **inner = nest->inners.at;
     while ((*inner)->plan.loop != loop) inner++;
     Value begin = lowered(l, loop->operands.at[0]), end = lowered(l, loop->operands.at[1]);
-    Value length = is_within_array(*inner) ? SUB(end, begin) : range_length(b, begin, end);
-    Work work = {begin, SELECT(AND(is_active, LT(begin, end)), length, i64(0)),
+    Work work = {begin, active_length(b, *inner, begin, end, is_active),
                  copied_values(&l->copier, (*inner)->plan.captures)};
 
     if ((*inner)->plan.scan) work = with_start(l, *inner, work, current_states(l, *inner));
@@ -91,37 +100,45 @@ void lower_owned_body(Lowering *l, Nest *nest, Value is_owner) {
 typedef struct Nested {
     Nest *nest;
     Value begin;
-    Value batches;     /* planned: of a turn, each with an iteration for each owner */
     Value turns_ahead; /* planned; 0 if a warp has enough loads in flight without prefetching */
 } Nested;
+
+static void visit_batch(Lowering *l, const Sweep *sweep, Value position, Value is_owner) {
+    Builder *b = l->b;
+    const Nested *nested = sweep->context;
+    bind_value(&l->copier, sweep->loop->results.at[0], ADD(nested->begin, position));
+    lower_owned_body(l, nested->nest, is_owner);
+}
+
+static void visit_batches(Lowering *l, const Sweep *sweep, Value start, Value spread) {
+    Builder *b = l->b;
+    const Nested *nested = sweep->context;
+    touch_turn(l, sweep->loop, nested->nest->inners.at[0],
+               ADD(nested->begin, MIN(ADD(spread, 1), SUB(sweep->count, 1))));
+    Value position = VARIABLE(ADD(start, AS(I64, lane_idx(b))));
+    COUNT (batch, u32(0), u32(nested->nest->plan->batches), 1) {
+        visit_batch(l, sweep, build_snapshot(b, position), owns_iteration(l, sweep, position));
+        SET(position, ADD(position, WARP_SIZE));
+    }
+}
 
 static void visit_iterations(Lowering *l, const Sweep *sweep, Value start) {
     Builder *b = l->b;
     const Nested *nested = sweep->context;
-    Nest *nest = nested->nest;
-    Value spread = ADD(start, AS(I64, MUL(lane_idx(b), AS(U32, nested->batches))));
+    const Nest *nest = nested->nest;
+    Value position = ADD(start, AS(I64, MUL(lane_idx(b), nest->plan->batches))),
+          is_owner = owns_iteration(l, sweep, position);
     Value turn =
         sweep->is_contiguous ? sweep->owners : MUL(sweep->owners, MUL(sweep->shares, team_warp_count(l)));
     /* Lanes that look one iteration further reach the end of the warp's last range too. */
-    Value later = ADD(spread, ADD(MUL(turn, nested->turns_ahead), sweep->is_uneven));
-    Value looks = AND(LT(lane_idx(b), AS(U32, sweep->owners)),
-                      AND(GT(nested->turns_ahead, 0), LT(later, sweep->count)));
+    Value later = ADD(position, ADD(MUL(turn, nested->turns_ahead), sweep->is_uneven));
     Lookahead ahead =
-        begin_lookahead(l, sweep->loop, nest->inners.at[0], ADD(nested->begin, later), turn, looks);
-    bool has_batches = !same_value(nested->batches, i64(1));
-    if (has_batches)
-        WHEN (GT(nested->batches, 1))
-            touch_turn(l, sweep->loop, nest->inners.at[0],
-                       ADD(nested->begin, MIN(ADD(spread, sweep->is_uneven), SUB(sweep->count, 1))));
-    Value first = VARIABLE(start), left = VARIABLE(AS(U32, nested->batches));
-    LOOP (batches) {
-        bind_value(&l->copier, sweep->loop->results.at[0],
-                   ADD(nested->begin, ADD(first, AS(I64, lane_idx(b)))));
-        lower_owned_body(l, nest, owns_iteration(l, sweep, first));
-        build_break_if(b, has_batches ? EQ(left, 1) : boolean(true), batches);
-        SET(first, ADD(first, team_warp(l).most));
-        SET(left, SUB(left, 1));
-    }
+        begin_lookahead(l, sweep->loop, nest->inners.at[0], ADD(nested->begin, later), turn,
+                        AND(AND(is_owner, GT(nested->turns_ahead, 0)), LT(later, sweep->count)));
+    if (nest->plan->batches > 1)
+        visit_batches(l, sweep, start, position);
+    else
+        visit_batch(l, sweep, position, is_owner);
     end_lookahead(l, &ahead);
 }
 
@@ -132,8 +149,7 @@ void lower_by_owners(Lowering *l, const LoopPlan *plan) {
                    .visit = visit_iterations,
                    .context = &nested};
     nested.nest = begin_nest(l, plan, &sweep);
-    nested.batches = count_batches(b, l->kernel, plan, sweep.count);
-    sweep.owners = MUL(count_owners(b, l->kernel, plan, sweep.count), nested.batches);
-    nested.turns_ahead = count_turns_ahead(b, l->kernel, sweep.count);
+    sweep.owners = count_owners(b, l->kernel, plan, sweep.count);
+    nested.turns_ahead = count_turns_ahead(b, l->kernel, plan, sweep.count);
     run_sweep(l, &sweep);
 }

@@ -105,7 +105,8 @@ void touch_turn(Lowering *l, const Stmt *outer, const Inner *inner, Value index)
         if (stream->is_store || !is_plain_stream(stream)) continue;
         Value own = stream_element(l, stream, lowered(l, inner->plan.loop->operands.at[0]));
         bits = OR(bits, touch_items(l, stream->storage, value_in_lane(b, warp, own, u32(0)),
-                                    value_in_last_lane(b, warp, own), TOUCHED_ITEMS));
+                                    value_in_last_lane(b, warp, own),
+                                    (BATCHED_MEAN + 1) * TURN_BATCHES * WARP_SIZE));
     }
     await_touches(l, bits);
 }

@@ -146,7 +146,8 @@ static void visit_tile(Lowering *l, const Sweep *sweep, Value part) {
             Value count = list_ends(l, ends, word, tile.list);
             Value own_rank = value_in_lane(b, warp, AS(U32, SUB(part, tile.first_run)), u32(0));
             Value end_rank = SELECT(runs->are_few, ADD(own_rank, 1), count);
-            Value are_many = AND(GE(count, TOUCHED_RUNS), NOT(runs->are_few)), touched = VARIABLE(u32(0));
+            Value are_many = AND(GE(count, ends->tile_keys / BATCHED_MEAN), NOT(runs->are_few)),
+                  touched = VARIABLE(u32(0));
             WHEN (are_many) prefetch_tile(l, runs, storages_without(l->unit, all, items), tile.first_key);
             COUNT (rank, SELECT(runs->are_few, own_rank, u32(0)), end_rank, warp.most) {
                 WHEN (are_many) touch_for_batch(l, runs, all, &tile, rank, touched);
