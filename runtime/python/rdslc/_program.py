@@ -37,12 +37,13 @@ class Program:
         device = device_name(device)
         self._arguments = (code, settings, device, comm, results)
         self.source = code if isinstance(code, Source) else None
-        portable = code.compile() if isinstance(code, Source) else Compiled(code, "", {})
-        self._compiled: dict[tuple[int | None, bool], Compiled] = {(None, False): portable}
-        self.text, self.warnings = portable.text, portable.warnings
-        described = _native.create(runtime.rdsl_module_load, None, self.text)
+        self._compiled: dict[tuple[int | None, bool], Compiled] = {}
+        # Any compilation describes the kernels, so a named device's spares the portable one.
+        self._first = self._compiled_for(open_context(device).architecture if device else None, False)
+        text, self.warnings = self._first.text, self._first.warnings
+        described = _native.create(runtime.rdsl_module_load, None, text)
         free_with(self, runtime.rdsl_module_free, described)
-        self.signatures = {signature.name: signature for signature in read_signatures(described, self.text)}
+        self.signatures = {signature.name: signature for signature in read_signatures(described, text)}
         self.processes = comm if comm is None or isinstance(comm, Processes) else Processes(comm, device)
         self.gives_jax = results == "jax"
         self._settings = b",".join([b"lazy=true", *settings])
@@ -52,11 +53,14 @@ class Program:
         after_fork(self, Program._start_afresh)
         # Left for later, the host's part would write to outputs that the caller may have dropped.
         combines_on_host = b"combine=host" in settings or re.search(
-            rb"//! defaults .*combine=host", self.text
+            rb"//! defaults .*combine=host", text
         )
         self.always_waits = bool(combines_on_host or self.processes)
-        if device:
-            open_context(device)
+
+    @property
+    def text(self) -> bytes:
+        """For any GPU."""
+        return self._compiled_for(None, False).text
 
     def _start_afresh(self) -> None:
         self._modules: dict[Context, int] = {}
@@ -85,8 +89,8 @@ class Program:
         return self._specialised[specialty]
 
     def variants(self, kernel: str) -> list[Variant]:
-        """For any GPU. There are none without the source."""
-        return self._compiled[None, False].variants.get(kernel, [])
+        """There are none without the source."""
+        return self._first.variants.get(kernel, [])
 
     @property
     def host_place(self) -> int:
@@ -116,9 +120,12 @@ class Program:
         return Handle(self._modules[context], signature, self._settings, self.processes)
 
     def compiled_for(self, context: Context) -> Compiled:
-        if self.source is None:
-            return self._compiled[None, False]
-        target = (context.architecture, context.checks)
+        return self._compiled_for(context.architecture, context.checks)
+
+    def _compiled_for(self, architecture: int | None, checks: bool) -> Compiled:
+        code, target = self._arguments[0], (architecture, checks)
+        if not isinstance(code, Source):
+            return Compiled(code, "", {})
         if target not in self._compiled:
-            self._compiled[target] = self.source.compile(*target)
+            self._compiled[target] = code.compile(*target)
         return self._compiled[target]
