@@ -20,6 +20,7 @@ import results
 import torch
 from suites import applications, axes, kernelbench, keys, rows, scans, selection, sweep, values
 from suites.case import (
+    BY_HAND,
     COMPILED,
     COPY,
     CUDA,
@@ -52,11 +53,13 @@ SUITES = {
 }
 WORKLOADS = {"rows": "held_rows"}  # in the TSV, where `rows` is the sums of rows
 BEST = "best"
-YARDSTICKS = {COPY: "a copy", DENSE: "dense rows", FLOOR: "the floor"}  # as a target names them
+# As a target names them.
+YARDSTICKS = {COPY: "a copy", DENSE: "dense rows", BY_HAND: "tuned CUDA", FLOOR: "the floor"}
 RIVALS = YARDSTICKS | {BEST: "the best peer", CUDA: "plain CUDA"}
 HEADINGS = {
     COPY: "copy",
     DENSE: "dense",
+    BY_HAND: "by hand",
     EAGER: "eager",
     COMPILED: "compiled",
     CUDA: "CUDA",
@@ -102,7 +105,7 @@ def idle_peers(options):
         return set(HEADINGS)
     idle = {COMPILED} if options.no_compile else set()
     if not options.on_gpu:
-        idle |= {CUDA} if os.environ.get("TRITON_INTERPRET") == "1" else {CUDA, *PACKAGES}
+        idle |= {CUDA, BY_HAND, *([] if os.environ.get("TRITON_INTERPRET") == "1" else PACKAGES)}
     return idle | {name for name, package in PACKAGES.items() if not importlib.util.find_spec(package)}
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import torch
 
 EAGER, COMPILED, CUDA, TRITON, LIGER = "PyTorch", "torch.compile", "plain_CUDA", "Triton", "Liger"
-COPY, DENSE, FLOOR = "copy", "dense", "floor"  # yardsticks that are no peers
+COPY, DENSE, FLOOR, BY_HAND = "copy", "dense", "floor", "by_hand"  # yardsticks that are no peers
 
 # Relative, for our results, by the narrowest type among the inputs.
 TOLERANCES = {torch.float64: 1e-10, torch.float32: 1e-4, torch.float16: 2e-3, torch.bfloat16: 1e-2}
@@ -25,7 +25,7 @@ class Case:
     cuda: Callable | None = None  # plain CUDA
     peers: dict = field(
         default_factory=dict
-    )  # more, by name, or another for EAGER; the last may write its inputs
+    )  # more, by name, or BY_HAND, or another for EAGER; the last may write its inputs
     tidy: Callable = lambda _expected, result: result  # untimed, to compare a peer's results
     peers_of: str | None = None  # the case whose peers' times serve this one too
     limits: dict = field(default_factory=dict)  # on our time over that of a yardstick or a named peer

@@ -3,10 +3,15 @@
 import torch
 
 from .applications import BLOCKS, FOLDER, application, launch
-from .case import EAGER, FLOOR, Case, uniform
+from .case import BY_HAND, EAGER, FLOOR, Case, uniform
 
 MEAN_LIMIT = None
 ITEMS, FEW_KEYS = 1 << 25, 4096
+SHARED_BYTES = 192 << 10  # of a tuned kernel's block: the rest of an SM's cache holds the loads in flight
+
+
+def multiprocessors(x):
+    return torch.cuda.get_device_properties(x.device).multi_processor_count
 
 
 def in_order_of_appearance(key, x):
@@ -25,7 +30,8 @@ def sorted_by_key(key, x):
 
 def in_order_of(expected, result):
     keys, places = result[0].sort()
-    places = places[torch.searchsorted(keys, expected[0])]
+    # A missing key must fail the comparison: an index out of range would end the CUDA context.
+    places = places[torch.searchsorted(keys, expected[0]).clamp(max=len(keys) - 1)]
     return result[0][places], result[1][places]
 
 
@@ -46,10 +52,20 @@ def group_by(count, small, pattern="random"):
         chosen[torch.randperm(items)[:count]] = torch.arange(count)
         return [pool[chosen], uniform(items, dtype=torch.float64)]
 
+    bits = (2 * count - 1).bit_length()
+
     def cuda(key, x):
-        bits = (2 * count - 1).bit_length()
         keys, sums = key.new_zeros(1 << bits), x.new_zeros(1 << bits)
         launch("group_by", BLOCKS, 256, key, x, items, bits, keys, sums)
+        return keys, sums
+
+    def by_hand(key, x):
+        """Takes as many copies of the sums as leave three slots for each key."""
+        threads, words = 1024, SHARED_BYTES // 8
+        copies = min(threads, 1 << ((words // (3 * count) - 1).bit_length() - 1))
+        keys, sums = key.new_zeros(1 << bits), x.new_zeros(1 << bits)
+        arguments = key, x, items, words // (1 + copies), copies, bits, keys, sums
+        launch("group_by_tuned", multiprocessors(x), threads, *arguments, shared_bytes=SHARED_BYTES)
         return keys, sums
 
     return Case(
@@ -62,7 +78,7 @@ def group_by(count, small, pattern="random"):
         sizes={"k": count, "room": items if pattern == "roomy" else count},
         compiled=False,
         cuda=cuda,
-        peers={EAGER: sorted_by_key},
+        peers={EAGER: sorted_by_key} | ({BY_HAND: by_hand} if is_few else {}),
         tidy=in_order_of,
     )
 
@@ -124,9 +140,16 @@ def group_variances(small):
         mean = x.new_zeros(groups).index_add_(0, group, x) / counts
         return x.new_zeros(groups).index_add_(0, group, (x - mean[group]) ** 2) / counts
 
-    return application(
-        "group_variances", make, eager, None, limits={FLOOR: 2}, sizes={"k": groups}, compiled=False
-    )
+    def by_hand(group, x):
+        blocks, warps = multiprocessors(x), SHARED_BYTES // (12 * groups)
+        partials, variance = x.new_empty(blocks, groups, 3), x.new_empty(groups)
+        arguments = group, x, len(x), groups, partials
+        launch("group_moments_tuned", blocks, 32 * warps, *arguments, shared_bytes=SHARED_BYTES)
+        launch("variances_of_moments", groups, 32, partials, blocks, groups, variance)
+        return variance
+
+    options = {"limits": {FLOOR: 2}, "sizes": {"k": groups}, "compiled": False, "peers": {BY_HAND: by_hand}}
+    return application("group_variances", make, eager, None, **options)
 
 
 def pattern_in_strings(small):

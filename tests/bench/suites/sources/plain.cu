@@ -1,5 +1,6 @@
 // The applications as a practised CUDA programmer writes them without tuning: coalesced, tiled where data is
 // used again, and with one atomic for each block. Outputs that are added to start as zeros.
+// The kernels at the end are tuned: they stand beside a row as `by_hand`, and are not its peers.
 
 struct Add {
     template <class T> __device__ T operator()(T a, T b) const { return a + b; }
@@ -172,18 +173,26 @@ extern "C" __global__ void covariance(const float *x, const float *mean, int n, 
         for (int j = 0; j < 4; j++) atomicAdd(products + (top + i) * COLUMNS + left + j, total[i][j]);
 }
 
-// One pass over a table of 2^bits slots, which start as zeros. No key is 0, and the groups get no order.
+__device__ unsigned long long hash_of(unsigned long long key) {
+    return (key ^ key >> 32) * 0x9e3779b97f4a7c15;
+}
+
+// The key's slot among 2^bits, which start as zeros. No key is 0. A full table gives a wrong slot.
+__device__ unsigned global_slot(unsigned long long own, int bits, unsigned long long *keys) {
+    unsigned slot = hash_of(own) >> (64 - bits), last = (1u << bits) - 1;
+    for (unsigned probe = 0; probe <= last; probe++, slot = (slot + 1) & last) {
+        unsigned long long held = __ldcg(keys + slot);
+        if (held == 0) held = atomicCAS(keys + slot, 0, own);
+        if (held == 0 || held == own) break;
+    }
+    return slot;
+}
+
+// One pass over a hash table. The groups get no order.
 extern "C" __global__ void group_by(const unsigned long long *key, const double *x, int n, int bits,
                                     unsigned long long *keys, double *sums) {
-    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) {
-        unsigned long long own = key[i], slot = (own ^ own >> 32) * 0x9e3779b97f4a7c15 >> (64 - bits);
-        for (;; slot = (slot + 1) & ((1ull << bits) - 1)) {
-            unsigned long long held = __ldcg(keys + slot);
-            if (held == 0) held = atomicCAS(keys + slot, 0, own);
-            if (held == 0 || held == own) break;
-        }
-        atomicAdd(sums + slot, x[i]);
-    }
+    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x)
+        atomicAdd(sums + global_slot(key[i], bits, keys), x[i]);
 }
 
 // A histogram in shared memory. No x is negative, so floats compare as their bits do.
@@ -257,4 +266,137 @@ extern "C" __global__ void dense_max_i32(const int4 *group, const int4 *x, int n
 
 extern "C" __global__ void dense_max_u8(const int4 *group, const uchar4 *x, int n, int k, int *y) {
     dense_groups(group, x, n, k, y);
+}
+
+// Calls use(a[i], b[i]) across the grid, with the loads of the thread's next BATCH items in flight.
+template <int BATCH, class A, class B, class Use>
+__device__ void for_each_prefetched(const A *a, const B *b, int n, Use use) {
+    int first = blockIdx.x * blockDim.x + threadIdx.x, stride = gridDim.x * blockDim.x;
+    A next_a[BATCH] = {}, own_a[BATCH];
+    B next_b[BATCH] = {}, own_b[BATCH];
+    for (int i = first - BATCH * stride; i < n; i += BATCH * stride) {
+#pragma unroll
+        for (int j = 0; j < BATCH; j++) {
+            int next = i + (BATCH + j) * stride;
+            own_a[j] = next_a[j], own_b[j] = next_b[j];
+            if (next < n) next_a[j] = __ldcs(a + next), next_b[j] = __ldcs(b + next);
+        }
+#pragma unroll
+        for (int j = 0; j < BATCH; j++)
+            if (i >= 0 && i + j * stride < n) use(own_a[j], own_b[j]);
+    }
+}
+
+// As global_slot, in shared memory and for any number of slots.
+__device__ int shared_slot(unsigned long long own, int slots, unsigned long long *keys) {
+    int slot = __umulhi(unsigned(hash_of(own) >> 32), unsigned(slots));
+#pragma unroll 1
+    for (int probe = 0; probe < slots; probe++) {
+        unsigned long long held = *static_cast<volatile unsigned long long *>(keys + slot);
+        if (held == 0) held = atomicCAS(keys + slot, 0, own);
+        if (held == 0 || held == own) break;
+        if (++slot == slots) slot = 0;
+    }
+    return slot;
+}
+
+// A hash table in each block's shared memory, merged into that of group_by. A slot has `copies` sums, a power
+// of two, so that threads with the same key seldom contend. n is a multiple of 64, for whole warps.
+extern "C" __global__ void __launch_bounds__(1024)
+    group_by_tuned(const ulonglong2 *key, const double2 *x, int n, int slots, int copies, int bits,
+                   unsigned long long *keys, double *sums) {
+    extern __shared__ unsigned long long own_keys[];
+    double *own_sums = reinterpret_cast<double *>(own_keys + slots);
+    for (int at = threadIdx.x; at < slots; at += blockDim.x) own_keys[at] = 0;
+    for (int at = threadIdx.x; at < slots * copies; at += blockDim.x) own_sums[at] = 0;
+    __syncthreads();
+    double *copy = own_sums + threadIdx.x % copies;
+    for_each_prefetched<2>(key, x, n / 2, [&](ulonglong2 pair, double2 v) {
+        int first = shared_slot(pair.x, slots, own_keys);
+        __syncwarp();
+        int second = shared_slot(pair.y, slots, own_keys);
+        __syncwarp();
+        atomicAdd(copy + first * copies, v.x);
+        atomicAdd(copy + second * copies, v.y);
+    });
+    __syncthreads();
+    for (int half = copies / 2; half; half /= 2) {
+        for (int pair = threadIdx.x; pair < slots * half; pair += blockDim.x) {
+            int at = pair / half * copies + pair % half;
+            own_sums[at] += own_sums[at + half];
+        }
+        __syncthreads();
+    }
+    for (int slot = threadIdx.x; slot < slots; slot += blockDim.x)
+        if (own_keys[slot])
+            atomicAdd(sums + global_slot(own_keys[slot], bits, keys), own_sums[slot * copies]);
+}
+
+struct Moments {
+    float weight, mean, squares;
+};
+
+// The reducer of group_variances.rdsl. The identity is skipped, as two of them would give 0 / 0.
+__device__ Moments welford(Moments a, Moments b) {
+    if (b.weight == 0) return a;
+    float weight = a.weight + b.weight, step = (b.mean - a.mean) * (b.weight / weight);
+    return {weight, a.mean + step, a.squares + b.squares + step * (b.mean - a.mean) * a.weight};
+}
+
+// Joins four items from each lane to bins that only this warp uses. In each round, one item for each bin
+// claims it by swapping its weight for -1, and the others try again: so no lane ever waits for another warp.
+__device__ void feed_moments(float *weights, float2 *rests, int4 groups, float4 values) {
+    const int group[4] = {groups.x, groups.y, groups.z, groups.w};
+    const float x[4] = {values.x, values.y, values.z, values.w};
+    unsigned pending = 15;
+    for (int round = 0; round < 4 * 32 && __any_sync(~0u, pending); round++) {
+        float weight[4];
+        float2 rest[4] = {};
+#pragma unroll
+        for (int j = 0; j < 4; j++) {
+            weight[j] = -1;
+            if (pending >> j & 1)
+                weight[j] = atomicExch(weights + group[j], -1.0f), rest[j] = rests[group[j]];
+        }
+        __syncwarp();
+#pragma unroll
+        for (int j = 0; j < 4; j++) {
+            if (weight[j] < 0) continue;
+            Moments joined = welford({weight[j], rest[j].x, rest[j].y}, {1, x[j], 0});
+            weights[group[j]] = joined.weight;
+            rests[group[j]] = make_float2(joined.mean, joined.squares);
+            pending &= ~(1u << j);
+        }
+        __syncwarp();
+    }
+}
+
+// Each warp has k bins of 12 bytes in shared memory, and each block gives k partials. n is a multiple of 128.
+extern "C" __global__ void __launch_bounds__(512)
+    group_moments_tuned(const int4 *group, const float4 *x, int n, int k, Moments *partials) {
+    extern __shared__ float2 rests[]; // a bin's mean and squares
+    int bins = blockDim.x / 32 * k, own = threadIdx.x / 32 * k;
+    float *weights = reinterpret_cast<float *>(rests + bins);
+    for (int at = threadIdx.x; at < bins; at += blockDim.x) weights[at] = 0, rests[at] = make_float2(0, 0);
+    __syncthreads();
+    for_each_prefetched<3>(group, x, n / 4,
+                           [&](int4 g, float4 v) { feed_moments(weights + own, rests + own, g, v); });
+    __syncthreads();
+    for (int g = threadIdx.x; g < k; g += blockDim.x) {
+        Moments total = {};
+        for (int at = g; at < bins; at += k) total = welford(total, {weights[at], rests[at].x, rests[at].y});
+        partials[blockIdx.x * k + g] = total;
+    }
+}
+
+// A block of one warp for each group.
+extern "C" __global__ void variances_of_moments(const Moments *partials, int blocks, int k, float *variance) {
+    Moments total = {};
+    for (int block = threadIdx.x; block < blocks; block += 32)
+        total = welford(total, partials[block * k + blockIdx.x]);
+    for (int step = 16; step; step /= 2)
+        total =
+            welford(total, {__shfl_xor_sync(~0u, total.weight, step), __shfl_xor_sync(~0u, total.mean, step),
+                            __shfl_xor_sync(~0u, total.squares, step)});
+    if (threadIdx.x == 0) variance[blockIdx.x] = total.squares / total.weight;
 }
