@@ -297,7 +297,9 @@ static void append_jammed(Builder *b, Stmt *nest, uint32_t neighbours) {
 static void jam_nest(Builder *b, Kernel *kernel, Stmt *nest) {
     Unit *unit = b->program->unit;
     Stmt *columns = last_of_perfect(nest);
-    if (columns == nest || kernel->is_thread_level || has_running_read(nest->body) ||
+    /* A team has one list for each iteration, which the columns would all be fed into. */
+    bool has_team_list = has_op(nest->body, OP_SORT);
+    if (columns == nest || kernel->is_thread_level || has_team_list || has_running_read(nest->body) ||
         keeps_order(fed_scalars(unit, nest)) || !has_rows(unit, columns)) {
         block_append(b->block, nest);
         return;
