@@ -4,6 +4,9 @@
 #include "compiler/ir/plan.h"
 #include "compiler/ir/signs.h"
 
+#include <math.h>
+#include <stdlib.h>
+
 /* Every walk of the IR recurses once for each level. */
 enum { MAX_DEPTH = 1000 };
 
@@ -68,8 +71,17 @@ Value build_snapshot(Builder *b, Value value) {
     return is_variable(value) ? build_instruction(b, OP_MOVE, value.type, VOID, &value, 1) : value;
 }
 
+/* A float power of two whose reciprocal is normal in either type. */
+static bool has_exact_reciprocal(Value divisor) {
+    int exponent;
+    return is_constant(divisor) && is_float(divisor.type) &&
+           fabs(frexp(real_of(divisor), &exponent)) == 0.5 && abs(exponent) < 126;
+}
+
 Value build_pure(Builder *b, Op op, Scalar type, Scalar memory_type, const Value *operands, uint32_t count) {
     if (is_never_positive(op, operands)) return boolean(false);
+    if (op == OP_DIV && has_exact_reciprocal(operands[1]))
+        return build_binary(b, OP_MUL, operands[0], real(type, 1 / real_of(operands[1])));
     Value known = fold(op, type, memory_type, operands, count);
     if (known.type == VOID) known = plan_operation(b->program, op, type, operands, count);
     if (known.type != VOID) return build_snapshot(b, known);

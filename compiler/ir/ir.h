@@ -218,7 +218,9 @@ struct Stmt {
     bool is_proven;       /* an access that is in range in every iteration, whatever the control around it */
     bool is_linear;       /* an access whose indices have become one, whatever its rank */
     bool is_below_max;    /* a SUB of an item and a max that it was fed to */
-    bool is_steady;       /* a LOAD of an array that nothing in its nest writes */
+    bool is_usual;  /* a SELECT whose second choice is always right, and whose first is cheaper for all but
+                       huge sizes */
+    bool is_steady; /* a LOAD of an array that nothing in its nest writes */
     bool is_surely_written; /* a LOAD of an array that an earlier loop has stored to wholly */
     bool was_parallel;      /* a FOR that was written as `forall`; its `text` says why it is not */
     bool is_excused;        /* such a FOR that is short, or seldom runs, and so gets no warning */

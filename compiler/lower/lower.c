@@ -149,6 +149,11 @@ bool lower_stmt(void *context, const Stmt *stmt) {
     case OP_GRID_SIZE:
     case OP_PROCESS_IDX:
     case OP_PROCESS_COUNT: bind_value(&l->copier, stmt->results.at[0], position(l, stmt->op)); break;
+    case OP_SELECT:
+        if (stmt->is_usual)
+            bind_value(&l->copier, stmt->results.at[0],
+                       lowered(l, stmt->operands.at[l->variant->sizes == SIZES_USUAL ? 1 : 2]));
+        return stmt->is_usual;
     case OP_QUOTIENT: lower_quotient(l, stmt); break;
     case OP_AXIS: lower_axis(l, stmt); break;
     case OP_IF: return lower_known_if(l, stmt) || lower_guarded_loads(l, stmt);

@@ -39,6 +39,39 @@ static Edge *edge_of(Edges *edges, const Stmt *stmt, int64_t *gap) {
     return &edges->all.at[edges->all.count - 1];
 }
 
+/* What a number from 0 up stays below, or else the number itself. */
+static Value limit_of(Register *factor) {
+    const Stmt *stmt = factor->definition;
+    if (stmt && stmt->op == OP_AXIS) return stmt->operands.at[2];
+    return stmt && is_counted_loop(stmt) && is_zero(stmt->operands.at[0]) ? stmt->operands.at[1]
+                                                                          : register_value(factor);
+}
+
+/* Planned: no less than its magnitude. No value unless it is made of sizes and loop variables. */
+static Value bound_of(Builder *b, Polynomial distance) {
+    Value bound = i64(0);
+    EACH (Monomial, term, distance) {
+        Value product = i64(term->coefficient < 0 ? -term->coefficient : term->coefficient);
+        for (uint32_t i = 0; i < term->degree; i++) {
+            Value most = limit_of(term->factors[i]);
+            if (!is_planned(most)) return (Value){0};
+            product = MUL_SATURATED(product, MAX(most, SUB(i64(0), MAX(most, -INT64_MAX))));
+        }
+        bound = ADD(bound, product);
+    }
+    return bound;
+}
+
+/* Only huge sizes need the clamp, and the 64 bits before it. */
+static Value narrow_distance(Builder *b, Polynomial distance) {
+    Value wide = build_polynomial(b, distance), bound = bound_of(b, distance);
+    Value clamped = AS(I32, MIN(MAX(wide, -MAX_GAP), MAX_GAP));
+    if (!bound.type) return clamped;
+    Value fits = LE(bound, INT32_MAX), narrow = SELECT(fits, AS(I32, wide), clamped);
+    if (!is_constant(fits)) narrow.reg->definition->is_usual = true;
+    return narrow;
+}
+
 /* Tests that differ only by a constant share one distance to the edge, clamped to 32 bits. Gives whether any
  * did. */
 static bool share_edges(Program *program, const Kernel *kernel, Block *block) {
@@ -54,8 +87,7 @@ static bool share_edges(Program *program, const Kernel *kernel, Block *block) {
         Edge *edge = edge_of(&edges, stmt, &gap);
         b->span = stmt->span;
         if (edge && edge->tests > 2) {
-            if (!edge->clamped.type)
-                edge->clamped = AS(I32, MIN(MAX(build_polynomial(b, edge->distance), -MAX_GAP), MAX_GAP));
+            if (!edge->clamped.type) edge->clamped = narrow_distance(b, edge->distance);
             has_window = true;
             stmt->op = OP_LT;
             stmt->operands.at[0] = i32(gap);

@@ -341,7 +341,9 @@ static const char *variant_condition(const Explainer *e) {
     if (e->variant->fork && e->variant->takes_body)
         return FORMAT("if the sizes allow the faster form of line %u",
                       unit_own_line(e->unit, e->variant->fork->span));
-    return "if no earlier variant is";
+    return e->variant->sizes == SIZES_USUAL
+               ? "if no earlier variant is, and the windows' positions fit 32 bits"
+               : "if no earlier variant is";
 }
 
 static const char *as_text(const Explainer *e) {

@@ -130,19 +130,19 @@ typedef LIST(LoopPlans) Alternatives; /* for each loop */
 
 /* Each dense plan in an entry brings planned values, which are arguments of the launch, so the later nests of
  * a long kernel get fewer. */
-static Alternatives plan_loops(Scheduler *s, Stmts loops, bool are_entries_apart) {
+static Alternatives plan_loops(Scheduler *s, const Variant *side, Stmts loops, bool are_entries_apart) {
     Alternatives all = {0};
     uint32_t spent = 0;
     s->has_read_forwards = false;
     for (uint32_t i = 0, nests = count_nests(loops); i < loops.count; i++) {
         const Stmt *loop = loops.at[i];
         LoopPlans plans = {0};
-        Breadth breadth =
-            s->program->is_thrifty || loop->is_minor || any_stmt(loop->body, reads_partials, loop)
-                ? BREADTH_ONE
-            : are_entries_apart                     ? BREADTH_ALL
-            : spent + nests + 3 <= MAX_ALTERNATIVES ? BREADTH_SOME
-                                                    : BREADTH_ONE;
+        Breadth breadth = s->program->is_thrifty || side->sizes == SIZES_HUGE || loop->is_minor ||
+                                  any_stmt(loop->body, reads_partials, loop)
+                              ? BREADTH_ONE
+                          : are_entries_apart                     ? BREADTH_ALL
+                          : spent + nests + 3 <= MAX_ALTERNATIVES ? BREADTH_SOME
+                                                                  : BREADTH_ONE;
         if (has_op(loop->body, OP_RANK))
             plan_ranks(s, loop, &plans);
         else if (has_op(loop->body, OP_SORT))
@@ -261,13 +261,14 @@ static void add_side(Scheduler *s, Variant side) {
     uint32_t cost = body_cost(s->kernel->body);
     if (side.fork) cost -= body_cost(side.takes_body ? side.fork->otherwise : side.fork->body);
     s->loop_count = loops.count;
-    Alternatives all = cost <= VARIED_COST && loops.count <= 2 * MAX_ALTERNATIVES ? plan_loops(s, loops, true)
-                                                                                  : (Alternatives){0};
+    Alternatives all = cost <= VARIED_COST && loops.count <= 2 * MAX_ALTERNATIVES
+                           ? plan_loops(s, &side, loops, true)
+                           : (Alternatives){0};
     LoopPlans common = common_alternatives(all);
     if (common.count)
         add_variants(s, side, all, common);
     else
-        add_branching_variant(s, side, plan_loops(s, loops, false));
+        add_branching_variant(s, side, plan_loops(s, &side, loops, false));
 }
 
 /* Where the host can choose between two sets of loops, each set gets variants of its own. */
@@ -277,6 +278,30 @@ static const Stmt *find_fork(Block body) {
             has_parallel_loop(stmt->otherwise))
             return stmt;
     return NULL;
+}
+
+static void add_sides(Scheduler *s, Value guard, Sizes sizes) {
+    const Stmt *fork = s->kernel->is_thread_level ? NULL : find_fork(s->kernel->body);
+    if (fork)
+        add_side(s, (Variant){.guard = both(s->b, guard, fork->operands.at[0]),
+                              .fork = fork,
+                              .takes_body = true,
+                              .sizes = sizes});
+    add_side(s, (Variant){.guard = guard, .fork = fork, .sizes = sizes});
+}
+
+static bool is_usual(const Stmt *stmt, const void *context) {
+    (void)context;
+    return stmt->is_usual;
+}
+
+/* Planned. It is true where a second set of variants would cost too much, and nothing is then assumed. */
+static Value usual_sizes(const Scheduler *s) {
+    Value holds = boolean(true);
+    if (s->program->is_thrifty || body_cost(s->kernel->body) > VARIED_COST) return holds;
+    Stmts choices = stmts_where(s->unit, s->kernel->body, is_usual, NULL);
+    EACH (Stmt *, choice, choices) holds = both(s->b, holds, (*choice)->operands.at[0]);
+    return holds;
 }
 
 void schedule_kernel(Program *program, Kernel *kernel) {
@@ -291,9 +316,9 @@ void schedule_kernel(Program *program, Kernel *kernel) {
     schedule->nest_count = count_nests(loops);
     schedule->has_barriers = any_stmt(kernel->body, is_barrier, NULL);
     schedule->block_size = choose_block_size(s);
-    const Stmt *fork = kernel->is_thread_level ? NULL : find_fork(kernel->body);
-    if (fork) add_side(s, (Variant){.guard = fork->operands.at[0], .fork = fork, .takes_body = true});
-    add_side(s, (Variant){.guard = boolean(true), .fork = fork});
+    Value are_usual = usual_sizes(s);
+    add_sides(s, are_usual, is_true(are_usual) ? SIZES_ANY : SIZES_USUAL);
+    if (!is_true(are_usual)) add_sides(s, boolean(true), SIZES_HUGE);
     add_wide_variant(s);
     EACH (Variant, variant, schedule->variants) {
         variant->resident_threads = variant_threads(s, variant);

@@ -208,11 +208,15 @@ typedef struct LoopPlan {
 } LoopPlan;
 typedef LIST(LoopPlan *) LoopPlans;
 
+/* Where a kernel has `is_usual` statements: whether their conditions hold. */
+typedef enum Sizes { SIZES_ANY, SIZES_USUAL, SIZES_HUGE } Sizes;
+
 /* One entry of the module. The first whose guard holds is launched. */
 typedef struct Variant {
     Value guard;      /* planned */
     const Stmt *fork; /* if not NULL: an IF on a planned condition, */
     bool takes_body;  /* and the branch that this variant is for */
+    Sizes sizes;
     LoopPlans loops;
     Value rounds;              /* planned: the most blocks for each that the device holds at once */
     Value cluster;             /* planned: the blocks of a cluster; no value if it has none */

@@ -14,6 +14,10 @@ kernel by_total(x: [m, n]f32, d: [m]f32, out y: [m, n]f32) {
         forall c in 0..n { y[r, c] = x[r, c] / same; }
     }
 }
+kernel strided(x: [n]f32, d: f32, out y: [n / 3]f32) { forall i in 0..n / 3 { y[i] = x[3 * i] / d; } }
+kernel by_constants(x: [n]f32, out y: [n]f32, out z: [n]f32) {
+    forall i in 0..n { y[i] = x[i] / -8; z[i] = x[i] / 0.0009765625; }
+}
 kernel twice(x: [n]f32, d: f32, out y: [n]f32) { forall i in 0..n { y[i] = x[i] / d / d; } }
 """
 EDGES = np.float32([0, 2**-149, 2**-127, 2**-126, 2**-103, 2**-99, 1, 3, 2**125, 2**127, 3.4e38, np.inf, np.nan])
@@ -56,10 +60,13 @@ def test_a_shared_divisor_rounds_correctly():
 
 
 @pytest.mark.parametrize("d", [3, -0.1, 1e-20, 0])
-def test_a_quotient_can_be_divided_again(d):
-    x, d = any_floats(np.random.default_rng(0), 20001), np.float32(d)
+def test_flat_loops_divide_correctly(d):
+    module, d = rdslc.compile(DIVISIONS, device=DEVICE), np.float32(d)
+    x = any_floats(np.random.default_rng(0), 60003)
     with np.errstate(all="ignore"):
-        assert_same(rdslc.compile(DIVISIONS, device=DEVICE).twice(x, d), x / d / d)
+        assert_same(module.twice(x, d), x / d / d)
+        assert_same(module.strided(x, d), x[::3] / d)
+        assert_same(np.array(module.by_constants(x)), x / np.float32([[-8], [2**-10]]))
 
 
 # Each leaves `top` after feeding it some of the row. Only the first two feed it every item that is used.

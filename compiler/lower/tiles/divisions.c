@@ -45,8 +45,19 @@ static void divide_in_full(Builder *b, const Quotient *quotient, const Reciproca
         SET(quotient->value, DIV(dividend, reciprocal->divisor));
 }
 
-void append_dividing(Lowering *l, Block body, const Reciprocal *reciprocal) {
+void begin_dividing(Builder *b, Divider *divider) {
+    if (!divider->reciprocal.value.type) return;
+    divider->outer = b->block;
+    divider->body = (Block){0};
+    b->block = &divider->body;
+}
+
+void end_dividing(Lowering *l, Divider *divider) {
     Builder *b = l->b;
+    const Reciprocal *reciprocal = &divider->reciprocal;
+    if (!reciprocal->value.type) return;
+    b->block = divider->outer;
+    Block body = divider->body;
     LIST(Quotient) quotients = {0};
     Value are_sure = boolean(true);
     Block waiting = take_waiting(l->unit, &body, divides_by, reciprocal);

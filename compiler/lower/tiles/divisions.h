@@ -13,7 +13,13 @@ typedef struct Reciprocal {
 
 Reciprocal build_reciprocal(Builder *b, Value divisor);
 
-/* Appends the lowered body of a vector's items, with its divisions by that divisor made together. */
-void append_dividing(Lowering *l, Block body, const Reciprocal *reciprocal);
+typedef struct Divider {
+    Reciprocal reciprocal; /* without values, it changes nothing */
+    Block body, *outer;
+} Divider;
+
+/* Around the lowering of a few items, whose divisions by that divisor are then made together. */
+void begin_dividing(Builder *b, Divider *divider);
+void end_dividing(Lowering *l, Divider *divider);
 
 #endif

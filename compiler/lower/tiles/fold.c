@@ -108,18 +108,13 @@ static Reciprocal reciprocal_for_row(Lowering *l, const Streams *streams, const 
     return build_reciprocal(l->b, lowered(l, streams->float_divisor));
 }
 
-static void fold_vector(Lowering *l, Item item, uint32_t count, const Reciprocal *reciprocal) {
-    Builder *b = l->b;
-    Block *outer = b->block, body = {0};
+static void fold_vector(Lowering *l, Item item, uint32_t count) {
     Leaders leaders = {0};
     item.leaders = count > 1 ? &leaders : NULL;
-    if (reciprocal->value.type) b->block = &body;
     for (uint32_t end = item.number + count; item.number < end; item.number++) {
         lower_item(l, &item);
-        if (item.tile->regroups) sync_warp(b, own_warp(b, l->block_size));
+        if (item.tile->regroups) sync_warp(l->b, own_warp(l->b, l->block_size));
     }
-    b->block = outer;
-    if (reciprocal->value.type) append_dividing(l, body, reciprocal);
 }
 
 static void fold_items(Lowering *l, const Stmt *loop, const Streams *streams, const Tile *tile) {
@@ -127,13 +122,16 @@ static void fold_items(Lowering *l, const Stmt *loop, const Streams *streams, co
     bool is_guarded = is_bounded(tile);
     uint32_t together = tile->has_whole_vectors || !is_guarded ? larger(tile->vector, 1) : 1;
     Block *outer = b->block, items = {0};
-    Reciprocal reciprocal = {0};
+    /* Divisions are made together within a guard; or, where there is none, for several vectors. */
+    uint32_t sharing = is_guarded ? together : larger(together, SHARED_DIVISIONS);
+    Divider divider = {0};
     if (tile->gathers_first) b->block = &items;
     for (uint32_t first = 0, groups = 0; first < tile->items; first += together) {
         bool begins_group = tile->group && first % tile->group == 0;
         Value exists = item_exists(b, tile, first);
-        if (together >= SHARED_DIVISIONS && !place_in_row(tile, first))
-            reciprocal = reciprocal_for_row(l, streams, tile, first);
+        if (sharing >= SHARED_DIVISIONS && sharing % together == 0 && tile->items % sharing == 0 &&
+            !place_in_row(tile, first))
+            divider.reciprocal = reciprocal_for_row(l, streams, tile, first);
         if (begins_group) begin_if(b, exists);
         groups += begins_group;
         approach_vector(l, streams, tile, first);
@@ -141,7 +139,9 @@ static void fold_items(Lowering *l, const Stmt *loop, const Streams *streams, co
         uint32_t first_register = l->program->numbering.register_count;
         Stmt *guard = is_guarded && !begins_group ? begin_if(b, exists) : NULL;
         take_held(l, tile, first);
-        fold_vector(l, (Item){loop, streams, tile, first, NULL}, together, &reciprocal);
+        if (first % sharing == 0) begin_dividing(b, &divider);
+        fold_vector(l, (Item){loop, streams, tile, first, NULL}, together);
+        if ((first + together) % sharing == 0) end_dividing(l, &divider);
         give_held(l, tile, first);
         store_vector(l, streams, tile, first);
         if (guard) end_block(b);

@@ -28,9 +28,19 @@ static void mark_waiting(Stmt *stmt, void *context) {
     mark_results(stmt, context);
 }
 
-static bool has_effect(const Stmt *stmt, const void *context) {
+static bool is_write(const Stmt *stmt, const void *context) {
     (void)context;
-    if (stmt->op == OP_READ) return stmt->access.order != ORDER_PLAIN;
+    return stmt->op == OP_WRITE;
+}
+
+static bool may_read_written(const Stmt *stmt, const void *context) {
+    (void)context;
+    return stmt->op == OP_READ && stmt->access.cache != LOAD_NC;
+}
+
+static bool fixes_order(const Stmt *stmt, const void *context) {
+    (void)context;
+    if (stmt->op == OP_READ || stmt->op == OP_WRITE) return stmt->access.order != ORDER_PLAIN;
     return stmt->op != OP_IF && op_info[stmt->op].class != CLASS_PURE;
 }
 
@@ -38,11 +48,12 @@ Block take_waiting(Unit *unit, Block *block, bool (*is_slow)(const Stmt *stmt, c
                    const void *context) {
     Marks marks = {NEW(unit, Stmt), NEW(unit, Stmt)};
     Block later = {0};
-    bool all_waits = any_stmt(*block, has_effect, NULL);
+    bool all_waits = any_stmt(*block, fixes_order, NULL), has_writes = any_stmt(*block, is_write, NULL);
     EACH_TAKEN (stmt, block) {
         stmt->next = NULL;
         Block own = {stmt, stmt};
-        bool waits = all_waits || any_stmt(own, must_wait, &marks);
+        bool waits = all_waits || any_stmt(own, must_wait, &marks) ||
+                     (has_writes && (any_stmt(own, is_write, NULL) || any_stmt(own, may_read_written, NULL)));
         if (waits || any_stmt(own, is_slow, context)) walk(own, waits ? mark_waiting : mark_results, &marks);
         block_append(waits ? &later : block, stmt);
     }

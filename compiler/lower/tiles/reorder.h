@@ -5,8 +5,8 @@
 
 #include "compiler/lower/lowering.h"
 
-/* Takes out of a lowered block, and gives, all that has to wait for a slow statement. A block with effects is
- * left as it is, and all of it waits. */
+/* Takes out of a lowered block, and gives, all that has to wait for a slow statement. So does each write, and
+ * all of a block with other effects. */
 Block take_waiting(Unit *unit, Block *block, bool (*is_slow)(const Stmt *stmt, const void *context),
                    const void *context);
 
