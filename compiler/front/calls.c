@@ -100,7 +100,7 @@ static Place check_argument(Checker *c, const Call *call, uint32_t index) {
 
 /* Undoes an addition where it can, so that the `m` of `[m + 1]` is the caller's own `m`. */
 static Value undo_offset(Builder *b, Operator op, Value length, Value offset) {
-    const Stmt *source = length.reg ? length.reg->definition : NULL;
+    const Stmt *source = definition_of(length);
     Op done = op == OPERATOR_ADD ? OP_ADD : OP_SUB;
     if (source && source->op == done && same_value(source->operands.at[1], offset) &&
         !is_variable(source->operands.at[0]))

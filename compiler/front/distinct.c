@@ -226,10 +226,6 @@ static void check_feeding_loops(Rules *r, Block block) {
     }
 }
 
-static bool declares_distinct(const Stmt *stmt) {
-    return stmt->op == OP_DECLARE && stmt->storage->firsts;
-}
-
 void check_distinct_rules(Program *program, const Kernel *kernel) {
     Unit *unit = program->unit;
     uint32_t size = program->numbering.statement_count;

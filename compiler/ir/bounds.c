@@ -22,7 +22,7 @@ static void mark_safe(Stmt *stmt, uint32_t dimension) {
 
 /* The front end turns a u64 index, and no other, into an i64 by a BITCAST. */
 static bool was_unsigned(Value index) {
-    const Stmt *cast = index.reg ? index.reg->definition : NULL;
+    const Stmt *cast = definition_of(index);
     return cast && cast->op == OP_BITCAST && cast->operands.at[0].type == U64;
 }
 

@@ -40,8 +40,7 @@ void add_expression(Unit *unit, Expressions *table, Stmt *stmt) {
 static void see_through_moves(Stmt *stmt, void *context) {
     (void)context;
     EACH (Value, operand, stmt->operands) {
-        const Stmt *move =
-            operand->reg && operand->reg->kind == REGISTER_TEMPORARY ? operand->reg->definition : NULL;
+        const Stmt *move = definition_of(*operand);
         if (move && move->op == OP_MOVE && !is_variable(move->operands.at[0]))
             *operand = move->operands.at[0];
     }
@@ -65,9 +64,7 @@ static bool is_shareable(const Stmt *stmt) {
 }
 
 void append_shared(Builder *b, Expressions *known, Stmt *stmt) {
-    see_through_moves(stmt, NULL);
-    walk(stmt->body, see_through_moves, NULL);
-    walk(stmt->otherwise, see_through_moves, NULL);
+    walk_stmt(stmt, see_through_moves, NULL);
     const Stmt *earlier = is_shareable(stmt) ? find_expression(known, stmt, stmt->results.at[0].type) : NULL;
     if (earlier)
         become_move(b, stmt, earlier->results.at[0]);

@@ -87,6 +87,12 @@ void walk(Block block, void (*visit)(Stmt *stmt, void *context), void *context) 
     }
 }
 
+void walk_stmt(Stmt *stmt, void (*visit)(Stmt *stmt, void *context), void *context) {
+    visit(stmt, context);
+    walk(stmt->body, visit, context);
+    walk(stmt->otherwise, visit, context);
+}
+
 bool any_stmt(Block block, bool (*test)(const Stmt *stmt, const void *context), const void *context) {
     EACH_STMT (stmt, block) {
         if (test(stmt, context)) return true;
@@ -94,6 +100,11 @@ bool any_stmt(Block block, bool (*test)(const Stmt *stmt, const void *context), 
         if (any_stmt(stmt->body, test, context) || any_stmt(stmt->otherwise, test, context)) return true;
     }
     return false;
+}
+
+bool is_or_has(const Stmt *stmt, bool (*test)(const Stmt *stmt, const void *context), const void *context) {
+    return test(stmt, context) || any_stmt(stmt->body, test, context) ||
+           any_stmt(stmt->otherwise, test, context);
 }
 
 static void add_stmts(Unit *unit, Block block, bool (*test)(const Stmt *stmt, const void *context),
@@ -134,6 +145,9 @@ static bool is_op(const Stmt *stmt, const void *op) {
 bool has_op(Block block, Op op) {
     return any_stmt(block, is_op, &op);
 }
+Stmts stmts_with_op(Unit *unit, Block block, Op op) {
+    return stmts_where(unit, block, is_op, &op);
+}
 bool has_parallel_loop(Block block) {
     return has_op(block, OP_FORALL) || has_op(block, OP_RUNS);
 }
@@ -157,15 +171,13 @@ void forget_loop_variables(Stmt *stmt) {
 
 Value past_moves(Value value) {
     const Stmt *move;
-    while (value.reg && !is_variable(value) && (move = value.reg->definition) && move->op == OP_MOVE &&
-           !is_variable(move->operands.at[0]))
+    while ((move = definition_of(value)) && move->op == OP_MOVE && !is_variable(move->operands.at[0]))
         value = move->operands.at[0];
     return value;
 }
 
 const Stmt *origin_of(Value value) {
-    value = past_moves(value);
-    return value.reg && !is_variable(value) ? value.reg->definition : NULL;
+    return definition_of(past_moves(value));
 }
 
 bool is_steady_expression(const Stmt *stmt) {
@@ -236,6 +248,22 @@ bool feeds_exact_scalar(const Stmt *stmt, const void *unused) {
 
 bool feeds_bins(const Stmt *stmt) {
     return stmt->sink == SINK_BINS;
+}
+
+bool declares_distinct(const Stmt *stmt) {
+    return stmt->op == OP_DECLARE && stmt->storage->firsts;
+}
+
+bool assigns(const Stmt *stmt, const void *variable) {
+    return stmt->results.count && stmt->results.at[0].reg == variable;
+}
+
+bool names_storage(const Stmt *stmt, const void *storage) {
+    return stmt->storage == storage;
+}
+
+bool feeds_storage(const Stmt *stmt, const void *storage) {
+    return stmt->op == OP_FEED && stmt->storage == storage;
 }
 
 bool stores_to(const Stmt *stmt, const void *storage) {

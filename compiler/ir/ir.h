@@ -356,9 +356,13 @@ static inline bool same_value(Value a, Value b) {
     return a.reg == b.reg && a.bits == b.bits && a.type == b.type;
 }
 
+/* The statement that gives it its value; NULL for a constant, a variable or a parameter. */
+static inline Stmt *definition_of(Value value) {
+    return value.reg && !is_variable(value) ? value.reg->definition : NULL;
+}
 /* The value that a temporary is a plain copy of, or else itself. */
 Value past_moves(Value value);
-/* The statement that gives that one its value; NULL for a constant, a variable or a parameter. */
+/* The definition of that value. */
 const Stmt *origin_of(Value value);
 
 Value real(Scalar type, double number);
@@ -412,11 +416,16 @@ static inline bool has_children(const Stmt *stmt) {
 
 /* Calls `visit` on each statement in the order of the text, a parent before its children. */
 void walk(Block block, void (*visit)(Stmt *stmt, void *context), void *context);
+/* The same for one statement and all within it. */
+void walk_stmt(Stmt *stmt, void (*visit)(Stmt *stmt, void *context), void *context);
 /* Whether `test` holds for some statement at any depth. */
 bool any_stmt(Block block, bool (*test)(const Stmt *stmt, const void *context), const void *context);
-/* Those for which it does, in the order of the text. */
+/* Whether it holds for this statement, or for one within it. */
+bool is_or_has(const Stmt *stmt, bool (*test)(const Stmt *stmt, const void *context), const void *context);
+/* The block's statements for which it holds, in the order of the text. */
 Stmts stmts_where(Unit *unit, Block block, bool (*test)(const Stmt *stmt, const void *context),
                   const void *context);
+Stmts stmts_with_op(Unit *unit, Block block, Op op);
 uint32_t count_stmts(Block block);
 /* Whether it names an element of storage, by indices that lead its operands. */
 bool is_access(const Stmt *stmt);
@@ -435,6 +444,11 @@ bool is_same_operation(const Stmt *x, const Stmt *y);
 void forget_loop_variables(Stmt *stmt);
 bool is_feed(const Stmt *stmt);
 bool has_running_read(Block block);
+bool declares_distinct(const Stmt *stmt);
+/* Tests for `any_stmt` and its kin. */
+bool assigns(const Stmt *stmt, const void *variable);
+bool names_storage(const Stmt *stmt, const void *storage);
+bool feeds_storage(const Stmt *stmt, const void *storage);
 bool stores_to(const Stmt *stmt, const void *storage);
 bool declares(const Stmt *stmt, const void *storage);
 bool feeds_exact_scalar(const Stmt *stmt, const void *unused);

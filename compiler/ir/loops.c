@@ -64,10 +64,11 @@ Stmts certain_stmts(Unit *unit, const Stmt *loop) {
 }
 
 static const Stmt *definition_within(Value value, const Stmt *loop) {
-    return is_invariant(value, loop) || is_variable(value) ? NULL : value.reg->definition;
+    return is_invariant(value, loop) ? NULL : definition_of(value);
 }
 
-Terms terms_of(Unit *unit, Value value, const Stmt *loop) {
+/* The summands of an i64. Only sums that are made within `loop` are taken apart. */
+static Terms terms_of(Unit *unit, Value value, const Stmt *loop) {
     Terms terms = {0};
     PUSH(unit, terms, ((Term){value, false}));
     for (uint32_t i = 0; i < terms.count && terms.count < MAX_TERMS;) {
@@ -126,7 +127,7 @@ bool affine_in(Unit *unit, Value value, const Stmt *loop, Affine *affine) {
 /* The same value, or the same few operations on fixed values. */
 static bool is_equal(Value x, Value y, int depth) {
     if (same_value(x, y)) return depth == 0 || !is_variable(x);
-    const Stmt *first = x.reg ? x.reg->definition : NULL, *second = y.reg ? y.reg->definition : NULL;
+    const Stmt *first = definition_of(x), *second = definition_of(y);
     if (!first || !second || depth == MAX_COMPARED_DEPTH || first->op != second->op || x.type != y.type)
         return false;
     if (op_info[first->op].class != CLASS_PURE || first->memory_type != second->memory_type) return false;

@@ -29,9 +29,6 @@ typedef struct Term {
 } Term;
 typedef LIST(Term) Terms;
 
-/* The summands of an i64. Only sums that are made within `loop` are taken apart. */
-Terms terms_of(Unit *unit, Value value, const Stmt *loop);
-
 /* `amount` is added each time that the index passes a multiple of `divisor`, as at the end of a pitched row.
  */
 typedef struct Jump {

@@ -76,6 +76,9 @@ Value build_small_quotient(Builder *b, Value x, Value divisor);
 
 /* An i64 from 0 to 2^62. */
 Value range_length(Builder *b, Value begin, Value end);
+static inline Value loop_length(Builder *b, const Stmt *loop) {
+    return range_length(b, loop->operands.at[0], loop->operands.at[1]);
+}
 Value element_count(Builder *b, const Storage *storage);
 /* How many elements from its first on may all be read. */
 Value readable_count(Builder *b, const Storage *storage);

@@ -102,7 +102,7 @@ static bool expand_stmt(Expander *e, const Stmt *stmt, Polynomial *p) {
 }
 
 static Polynomial expand(Expander *e, Value value) {
-    const Stmt *stmt = value.reg && !is_variable(value) ? value.reg->definition : NULL;
+    const Stmt *stmt = definition_of(value);
     Polynomial p = {0};
     if (stmt && value.type == I64 && ++e->steps <= MAX_STEPS && can_expand(e, stmt) &&
         expand_stmt(e, stmt, &p))

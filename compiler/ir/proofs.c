@@ -14,7 +14,7 @@ typedef struct Fact {
 } Fact;
 
 static const Fact *add_facts(Unit *unit, const Fact *facts, Value condition, bool holds, int depth) {
-    const Stmt *stmt = condition.reg && !is_variable(condition) ? condition.reg->definition : NULL;
+    const Stmt *stmt = definition_of(condition);
     if (!stmt || depth == MAX_FACTS || (facts && facts->count == MAX_FACTS)) return facts;
     const Value *in = stmt->operands.at;
     EACH (Value, operand, stmt->operands)

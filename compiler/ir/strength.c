@@ -52,7 +52,7 @@ static void narrow_operands(Stmt *stmt) {
 static void clamp_at_once(Stmt *stmt) {
     const uint64_t sign = UINT64_C(1) << 31, infinity = 0x7f800000;
     Value *in = stmt->operands.at;
-    const Stmt *lower = in[0].reg && !is_variable(in[0]) ? in[0].reg->definition : NULL;
+    const Stmt *lower = definition_of(in[0]);
     if (!lower || lower->op != OP_MAX || is_variable(lower->operands.at[0]) || !is_constant(in[1]) ||
         !in[1].bits || in[1].bits > infinity ||
         !same_value(lower->operands.at[1], constant(F32, in[1].bits | sign)))

@@ -5,9 +5,8 @@
 #include "compiler/lower/atomics/exact_front.h"
 #include "compiler/lower/elements.h"
 #include "compiler/lower/faults.h"
-#include "compiler/lower/loops/nest.h"
 #include "compiler/lower/memory.h"
-#include "compiler/lower/tiles/fold.h"
+#include "compiler/lower/tiles/vector_feeds.h"
 
 Accumulator *accumulator_of(Unit *unit, Storage *storage) {
     if (!storage->accumulator) storage->accumulator = NEW(unit, Accumulator);

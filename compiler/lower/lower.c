@@ -1,7 +1,6 @@
 /* Sends each statement to the part of the lowering that knows it. */
 #include "compiler/ir/passes.h"
 #include "compiler/lower/accumulators.h"
-#include "compiler/lower/atomics/bins.h"
 #include "compiler/lower/atomics/keys.h"
 #include "compiler/lower/elements.h"
 #include "compiler/lower/faults.h"

@@ -1,6 +1,5 @@
 /* Walks the kernel with the effects that no barrier has followed yet, and puts one before whatever conflicts
  * with them. Loops feed their ends back to their heads, so the walk repeats until nothing changes. */
-#include "compiler/ir/notation.h"
 #include "compiler/passes/effects.h"
 #include "compiler/passes/passes.h"
 
@@ -122,9 +121,7 @@ static void note_break(Stmt *stmt, void *context) {
 static void pass_over(const Placer *p, Stmt *stmt, Flow *flow) {
     Leaving leaving = {p, flow};
     if (!flow->is_alone) add_effects_of(p->program, &flow->pending, stmt);
-    note_break(stmt, &leaving);
-    walk(stmt->body, note_break, &leaving);
-    walk(stmt->otherwise, note_break, &leaving);
+    walk_stmt(stmt, note_break, &leaving);
     if (stmt->op == OP_BREAK && stmt->control == UNIFORM) *flow = (Flow){0};
 }
 

@@ -59,16 +59,12 @@ static uint32_t held_bytes(Unit *unit, const OnePass *pass) {
     return rows.read.count ? bytes : 0;
 }
 
-static Value length_of(Builder *b, const Stmt *loop) {
-    return range_length(b, loop->operands.at[0], loop->operands.at[1]);
-}
-
 /* As many shares as an H100 has room for teams, or a multiple if an f32 sum's chains would be too long. */
 static void count_shares(Builder *b, OnePass *pass, Value bytes) {
     const Stmt *last = pass->outers.at[pass->outers.count - 1];
-    Value around = i64(1), count = length_of(b, last);
+    Value around = i64(1), count = loop_length(b, last);
     EACH (Stmt *, loop, pass->outers)
-        if (*loop != last) around = MUL_SATURATED(around, length_of(b, *loop));
+        if (*loop != last) around = MUL_SATURATED(around, loop_length(b, *loop));
     Value width = build_power_of_two(b, CEIL_DIV(bytes, SHARE_TEAM_BYTES), NESTED_BLOCK),
           slots = DIV(i64(NESTED_BLOCK), MAX(width, HELD_ROW_BYTES / VECTOR_BYTES));
     Value blocks =
@@ -98,7 +94,7 @@ bool plan_one_pass(Builder *b, OnePass *pass) {
     uint32_t item_bytes = held_bytes(unit, pass);
     if (!item_bytes || !is_zero(last->operands.at[0]) || any_stmt(last->body, is_beyond_teams, NULL))
         return false;
-    Value length = length_of(b, inner), bytes = MUL_SATURATED(length, item_bytes);
+    Value length = loop_length(b, inner), bytes = MUL_SATURATED(length, item_bytes);
     pass->is_worthwhile = both(b, GE(length, ONE_PASS_LENGTH), LE(bytes, ONE_PASS_BYTES));
     /* Whole vectors of the partials are aligned, so each is only ever written by the thread that reads it. */
     pass->pitch = AND(ADD(SELECT(pass->is_worthwhile, length, i64(0)), VECTOR_BYTES - 1), -VECTOR_BYTES);
@@ -197,7 +193,7 @@ static void build_share(Sharer *s, const Stmt *loop) {
           around = i64(0);
     EACH (Stmt *, outer, pass->outers)
         if (*outer != loop)
-            around = ADD(MUL(around, length_of(b, *outer)),
+            around = ADD(MUL(around, loop_length(b, *outer)),
                          SUB(copied_value(&s->copier, (*outer)->results.at[0]), (*outer)->operands.at[0]));
     s->share = is_zero(around) ? own : ADD(MUL(around, pass->shares), own);
     build_partials_loop(s, false);

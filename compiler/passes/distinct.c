@@ -51,13 +51,9 @@ static void survey(Distinct *d, Block block, Stmt *loop, uint32_t depth, uint32_
     }
 }
 
-static bool is_cut(const Stmt *stmt, const void *loop) {
-    return is_unrepeatable(stmt, loop);
-}
-
 static void slice_feeds(Distinct *d, Stmts feeds) {
     if (!d->loop || d->is_repeated || d->kernel->is_thread_level || d->loop->op != OP_FORALL) return;
-    d->feeds = (Slice){.program = d->program, .nest = d->loop, .is_cut = is_cut, .context = d->loop};
+    d->feeds = (Slice){.program = d->program, .nest = d->loop, .is_cut = is_unrepeatable, .context = d->loop};
     add_to_slice(&d->feeds, feeds);
     if (d->feeds.cuts.count) d->feeds.members = NULL;
 }
@@ -69,8 +65,7 @@ static Value loop_begin(const Stmt *loop) {
 }
 
 static Value count_positions(Builder *b, const Stmt *loop) {
-    return loop->op == OP_RUNS ? loop->storage->dimensions[0]
-                               : range_length(b, loop->operands.at[0], loop->operands.at[1]);
+    return loop->op == OP_RUNS ? loop->storage->dimensions[0] : loop_length(b, loop);
 }
 
 static bool has_planned_positions(const Stmt *loop) {
@@ -418,10 +413,6 @@ static void expand_block(Distinct *d, Block *block) {
         else
             block_append(block, stmt);
     }
-}
-
-static bool declares_distinct(const Stmt *stmt) {
-    return stmt->op == OP_DECLARE && stmt->storage->firsts;
 }
 
 void expand_distinct(Program *program, Kernel *kernel) {

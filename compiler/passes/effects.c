@@ -1,7 +1,5 @@
 #include "compiler/passes/effects.h"
 
-#include "compiler/ir/notation.h"
-
 enum { READS = READ_IN_LOOP | READ_BY_THREADS, FETCHES = FETCH_IN_LOOP | FETCH_BY_THREADS };
 enum { COMPARISON_STEPS = 3 };
 

@@ -61,9 +61,7 @@ static void forward_in(Program *program, Block *block, Stores stores, bool is_in
         Stores inherited = stmt->op == OP_IF || stmt->op == OP_SCOPE ? stores : (Stores){0};
         forward_in(program, &stmt->body, inherited, is_in_forall || is_parallel_loop(stmt));
         forward_in(program, &stmt->otherwise, inherited, is_in_forall);
-        forget_changed(stmt, &stores);
-        if (stores.count) walk(stmt->body, forget_changed, &stores);
-        if (stores.count) walk(stmt->otherwise, forget_changed, &stores);
+        if (stores.count) walk_stmt(stmt, forget_changed, &stores);
         if (is_in_forall && is_plain_access(stmt, OP_STORE) && stores.count < MAX_STORES)
             stores.at[stores.count++] = stmt;
         block_append(block, stmt);

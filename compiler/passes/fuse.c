@@ -184,18 +184,14 @@ static bool inline_chained(void *context, const Stmt *stmt) {
     return false;
 }
 
-static Value length_of(Builder *b, const Stmt *loop) {
-    return range_length(b, loop->operands.at[0], loop->operands.at[1]);
-}
-
 /* Counts stop at 2^56, which no launch reaches. */
 static Stmt *begin_fused(Builder *b, Copier *copier, Stmts order) {
     Unit *unit = b->program->unit;
     Value *weights = NEW_ARRAY(unit, Value, order.count), outer = i64(0);
     weights[order.count - 1] = i64(1);
     for (uint32_t i = order.count - 1; i > 0; i--)
-        weights[i - 1] = MUL_SATURATED(weights[i], length_of(b, order.at[i]));
-    Value first = length_of(b, order.at[0]);
+        weights[i - 1] = MUL_SATURATED(weights[i], loop_length(b, order.at[i]));
+    Value first = loop_length(b, order.at[0]);
     Value count = is_planned(first)
                       ? MUL_SATURATED(first, weights[0])
                       : MUL(MIN(first, DIV(i64(INT64_C(1) << 56), MAX(weights[0], 1))), weights[0]);

@@ -15,7 +15,7 @@ typedef struct Search {
 
 static bool is_same_for_all(const Stmt *loop, Value value, int depth) {
     if (is_invariant(value, loop)) return true;
-    const Stmt *stmt = is_variable(value) ? NULL : value.reg->definition;
+    const Stmt *stmt = definition_of(value);
     if (stmt && stmt->op == OP_FORALL) return stmt != loop; /* see `has_rows` */
     if (!stmt || !depth || !is_steady_expression(stmt)) return false;
     EACH (Value, operand, stmt->operands)
@@ -73,11 +73,10 @@ static bool has_rows(Unit *unit, const Stmt *loop) {
  * may show. Gives that loop, or else NULL. */
 static const Stmt *last_jammed(const Stmt *loop) {
     const Stmt *last = NULL;
-    bool has_shown = false;
+    bool has_effect = false;
     EACH_STMT (stmt, loop->body) {
-        has_shown |= has_outside_effect(stmt, loop) || any_stmt(stmt->body, has_outside_effect, loop) ||
-                     any_stmt(stmt->otherwise, has_outside_effect, loop);
-        if (stmt->op == OP_FORALL && has_shown) return NULL;
+        has_effect |= is_or_has(stmt, has_outside_effect, loop);
+        if (stmt->op == OP_FORALL && has_effect) return NULL;
         if (stmt->op == OP_FORALL) last = stmt;
     }
     return last;
@@ -158,22 +157,16 @@ static void save_bindings(Stmt *stmt, void *context) {
         copies_of(j, stmt->storage)->storages[j->column] = copied_storage(&j->copier, stmt->storage);
 }
 
-static void visit_whole(Jam *j, Stmt *stmt, void (*visit)(Stmt *stmt, void *context)) {
-    visit(stmt, j);
-    walk(stmt->body, visit, j);
-    walk(stmt->otherwise, visit, j);
-}
-
 static void enter_column(Jam *j, Stmt *stmt, uint32_t column) {
     j->copier = new_copier(j->b);
     j->column = column;
-    visit_whole(j, stmt, restore_bindings);
+    walk_stmt(stmt, restore_bindings, j);
 }
 
 static void copy_for_column(Jam *j, Stmt *stmt, uint32_t column) {
     enter_column(j, stmt, column);
     copy_stmt(&j->copier, stmt);
-    visit_whole(j, stmt, save_bindings);
+    walk_stmt(stmt, save_bindings, j);
 }
 
 static void share_results(Jam *j, const Stmt *stmt) {

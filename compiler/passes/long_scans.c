@@ -47,8 +47,7 @@ static void part_nest(Builder *b, Kernel *kernel, Stmt *nest) {
     const Stmt *scan = nest->op == OP_FORALL && !kernel->is_thread_level && !b->program->is_thrifty
                            ? find_lone_scan(b->program->unit, last_of_perfect(nest))
                            : NULL;
-    Value is_long =
-        scan ? GT(range_length(b, scan->operands.at[0], scan->operands.at[1]), CARRIED_ROW) : boolean(false);
+    Value is_long = scan ? GT(loop_length(b, scan), CARRIED_ROW) : boolean(false);
     Block parted = {0};
     Builder builder = new_builder(b->program, &parted);
     builder.span = b->span;

@@ -3,7 +3,6 @@
  * this one cuts the range into shares. A team takes a share's rows in order, with a partial for each
  * accumulator, and the loop that is left only folds those. */
 #include "compiler/ir/passes.h"
-#include "compiler/ir/range.h"
 #include "compiler/passes/column_partials.h"
 #include "compiler/passes/repeated_rows.h"
 #include "compiler/schedule/tuning.h"
@@ -42,10 +41,10 @@ static Target *target_of(const Middle *m, const Storage *storage) {
  */
 static bool feeds_by_column(const Middle *m, const Stmt *feed) {
     const Storage *array = feed->storage;
-    const Stmt *inner = feed->operands.at[0].reg ? feed->operands.at[0].reg->definition : NULL;
-    return array->rank == 1 && array->is_thread_own && !is_variable(feed->operands.at[0]) && inner &&
-           inner->op == OP_FORALL && is_flat(inner) && is_within_stmt(inner, m->loop) &&
-           is_zero(inner->operands.at[0]) && same_value(inner->operands.at[1], array->dimensions[0]) &&
+    const Stmt *inner = definition_of(feed->operands.at[0]);
+    return array->rank == 1 && array->is_thread_own && inner && inner->op == OP_FORALL && is_flat(inner) &&
+           is_within_stmt(inner, m->loop) && is_zero(inner->operands.at[0]) &&
+           same_value(inner->operands.at[1], array->dimensions[0]) &&
            !is_shorter_than(inner, UNROLLED_TRIPS + 1);
 }
 
@@ -69,7 +68,7 @@ static void note_room(Stmt *stmt, void *context) {
     Value variable = m->loop->results.at[0];
     for (uint32_t d = 1; stmt->op == OP_LOAD && !stmt->is_linear && d < stmt->storage->rank; d++) {
         Value index = stmt->operands.at[d], length = stmt->storage->dimensions[d];
-        const Stmt *division = index.reg && !is_variable(index) ? index.reg->definition : NULL;
+        const Stmt *division = definition_of(index);
         if (m->room.type || stmt->storage->table || !is_planned(length)) return;
         m->room_load = stmt;
         if (same_value(index, variable)) m->room = length;
@@ -116,8 +115,7 @@ static bool qualifies(Middle *m) {
 static Value count_shares(Builder *b, const Middle *m) {
     Value room = MAX(m->room, 1), rows = room;
     for (uint32_t i = 1; i < m->sequence.count; i++)
-        rows = MUL_SATURATED(
-            rows, range_length(b, m->sequence.at[i]->operands.at[0], m->sequence.at[i]->operands.at[1]));
+        rows = MUL_SATURATED(rows, loop_length(b, m->sequence.at[i]));
     int64_t usual = has_planned_range(m->loop) ? USUAL_SHARES : USUAL_RAGGED_SHARES;
     int64_t most = has_planned_range(m->loop) ? MOST_ROWS : MOST_RAGGED_ROWS;
     Value shares = MAX(MIN(CEIL_DIV(rows, FEWEST_ROWS), usual), CEIL_DIV(rows, most));

@@ -21,18 +21,8 @@ static bool names_own_accumulators(const Stmt *stmt) {
     return stmt->storage && stmt->storage->is_thread_own && stmt->storage->rank;
 }
 
-static bool uses(const Stmt *stmt, const void *array) {
-    return stmt->storage == array;
-}
 static bool reads(const Stmt *stmt, const void *array) {
     return stmt->storage == array && stmt->op == OP_LOAD;
-}
-static bool feeds(const Stmt *stmt, const void *array) {
-    return stmt->storage == array && stmt->op == OP_FEED;
-}
-
-static bool does(const Stmt *stmt, bool (*test)(const Stmt *stmt, const void *array), const Storage *array) {
-    return test(stmt, array) || any_stmt(stmt->body, test, array) || any_stmt(stmt->otherwise, test, array);
 }
 
 static Stmt *build_like(Builder *b, const Stmt *model, Storage *storage) {
@@ -47,7 +37,7 @@ static Stmt *build_like(Builder *b, const Stmt *model, Storage *storage) {
 /* ---- Single accumulators ---- */
 
 static bool feeds_by_variable(const Stmt *stmt, const void *array) {
-    for (uint32_t d = 0; feeds(stmt, array) && d < stmt->storage->rank; d++)
+    for (uint32_t d = 0; feeds_storage(stmt, array) && d < stmt->storage->rank; d++)
         if (!is_constant(stmt->operands.at[d])) return true;
     return false;
 }
@@ -120,7 +110,8 @@ typedef struct Sharing {
 static bool shares(const Stmt *loop, const void *context) {
     const Sharing *s = context;
     int64_t trips;
-    if (loop->op != OP_FORALL || !does(loop, uses, s->array) || declares_storage(loop->body, s->array))
+    if (loop->op != OP_FORALL || !is_or_has(loop, names_storage, s->array) ||
+        declares_storage(loop->body, s->array))
         return false;
     Polynomial length = difference_of(s->unit, loop->operands.at[1], loop->operands.at[0]);
     return !is_constant_polynomial(length, &trips) || trips > WARP_SIZE;
@@ -174,9 +165,9 @@ static Value current_row(Builder *b, const Own *own) {
 
 static bool is_filled_first(Builder *b, const Own *own, const Stmt *declaration) {
     Stmt *first = declaration->next;
-    while (first && !does(first, uses, own->array)) first = first->next;
+    while (first && !is_or_has(first, names_storage, own->array)) first = first->next;
     return !first ||
-           (!does(first, reads, own->array) && writes_every_element(b, own->kernel, first, own->array));
+           (!is_or_has(first, reads, own->array) && writes_every_element(b, own->kernel, first, own->array));
 }
 
 static void clear_row(Builder *b, const Own *own) {
@@ -233,8 +224,8 @@ static bool repeats_within_scope(const Stmt *stmt, const Storage *array) {
 
 bool find_reader(Block block, const Storage *array, const Stmt **reader) {
     EACH_STMT (stmt, block) {
-        bool is_read = does(stmt, reads, array);
-        if (!does(stmt, feeds, array)) {
+        bool is_read = is_or_has(stmt, reads, array);
+        if (!is_or_has(stmt, feeds_storage, array)) {
             if (is_read && !*reader) *reader = stmt;
         } else if (*reader || (is_read && repeats_within_scope(stmt, array)) ||
                    (is_read && !(find_reader(stmt->body, array, reader) &&
@@ -261,10 +252,6 @@ static bool scatters(Unit *unit, Stmts all) {
     return false;
 }
 
-static bool is_cut(const Stmt *stmt, const void *nest) {
-    return is_unrepeatable(stmt, nest);
-}
-
 static bool copy_member(void *context, const Stmt *stmt) {
     Own *own = context;
     Builder *b = own->copier.b;
@@ -281,8 +268,8 @@ static bool copy_member(void *context, const Stmt *stmt) {
 static void feed_ahead(Builder *b, Own *own) {
     Program *program = b->program;
     Stmt *nest = own->nest;
-    Stmts roots = stmts_where(program->unit, nest->body, feeds, own->array);
-    own->slice = (Slice){.program = program, .nest = nest, .is_cut = is_cut, .context = nest};
+    Stmts roots = stmts_where(program->unit, nest->body, feeds_storage, own->array);
+    own->slice = (Slice){.program = program, .nest = nest, .is_cut = is_unrepeatable, .context = nest};
     if (!roots.count || !plan_rows(b, own) || !find_reader(nest->body, own->array, &own->slice.end)) return;
     add_to_slice(&own->slice, roots);
     if (own->slice.cuts.count) return;
@@ -308,7 +295,7 @@ static void feed_ahead(Builder *b, Own *own) {
 /* ---- Counters that rank a long row ---- */
 
 static bool is_no_unit_rank(const Stmt *stmt, const void *array) {
-    if (feeds(stmt, array)) {
+    if (feeds_storage(stmt, array)) {
         Value amount = stmt->operands.at[stmt->storage->rank];
         return !is_constant(amount) || amount.bits != 1;
     }
@@ -327,7 +314,9 @@ static void rank_in_row(Builder *b, Stmt *stmt, const Path *path, void *context)
 }
 
 static void take_short_row_alone(Stmt *stmt, void *array) {
-    if (stmt->op != OP_FORALL || !does(stmt, uses, array) || declares_storage(stmt->body, array)) return;
+    if (stmt->op != OP_FORALL || !is_or_has(stmt, names_storage, array) ||
+        declares_storage(stmt->body, array))
+        return;
     stmt->op = OP_FOR;
     stmt->was_parallel = stmt->is_excused = true;
     stmt->text = "only if it is too short to share";
@@ -344,14 +333,15 @@ static void rank_long_rows(Builder *b, Own *own) {
         !has_planned_range(nest) || own->kernel->is_thread_level ||
         any_stmt(nest->body, is_no_unit_rank, array) ||
         integer_of(element_count(b, array)) > most_ranked_counters(own->kernel) ||
-        !scatters(unit, stmts_where(unit, nest->body, feeds, array)))
+        !scatters(unit, stmts_where(unit, nest->body, feeds_storage, array)))
         return;
     Own copy = {.kernel = own->kernel, .nest = copy_apart(program, nest)};
     Storages originals = storages_where(unit, nest->body, names_own_accumulators),
              copies = storages_where(unit, copy.nest->body, names_own_accumulators);
     if (originals.count != 1 || copies.count != 1) return;
     copy.array = copies.at[0];
-    Stmts loops = loops_around(unit, copy.nest, stmts_where(unit, copy.nest->body, feeds, copy.array).at[0]);
+    Stmts loops =
+        loops_around(unit, copy.nest, stmts_where(unit, copy.nest->body, feeds_storage, copy.array).at[0]);
     if (!plan_rows(b, &copy) || loops.count <= copy.loops.count) return;
     Value length =
         count_iterations(b, (Stmts){loops.at + copy.loops.count, loops.count - copy.loops.count, 0});

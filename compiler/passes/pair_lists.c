@@ -57,13 +57,8 @@ void write_pair(Builder *b, const Lists *lists, Value list, Value place, Pair pa
 
 /* ---- Feeds and reads ---- */
 
-bool feeds_selection(const Stmt *stmt, const void *selection) {
-    return stmt->op == OP_FEED && stmt->storage == selection;
-}
-
 bool is_fed_in(const Stmt *stmt, const Storage *selection) {
-    return feeds_selection(stmt, selection) || any_stmt(stmt->body, feeds_selection, selection) ||
-           any_stmt(stmt->otherwise, feeds_selection, selection);
+    return is_or_has(stmt, feeds_storage, selection);
 }
 
 Pair fed_pair(const Stmt *feed) {

@@ -167,15 +167,11 @@ typedef struct Crossing {
     const Stmt *loop;
 } Crossing;
 
-static bool sets(const Stmt *stmt, const void *variable) {
-    return stmt->results.count && stmt->results.at[0].reg == variable;
-}
-
 static bool is_set_before(Block block, const Stmt *loop, const Register *variable, bool *has_met_loop) {
     EACH_STMT (stmt, block) {
         *has_met_loop |= stmt == loop;
         if (*has_met_loop) return false;
-        if (sets(stmt, variable) || is_set_before(stmt->body, loop, variable, has_met_loop) ||
+        if (assigns(stmt, variable) || is_set_before(stmt->body, loop, variable, has_met_loop) ||
             is_set_before(stmt->otherwise, loop, variable, has_met_loop))
             return true;
     }

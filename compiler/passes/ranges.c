@@ -88,9 +88,8 @@ static void note_divisor(Stmt *stmt, void *context) {
 
 /* Whether it checks a divisor that cannot be zero while the loop runs. */
 static bool is_needless_check(const Split *s, const Stmt *stmt) {
-    const Stmt *test = stmt->op == OP_CHECK && is_planned(stmt->operands.at[0]) && stmt->operands.at[0].reg
-                           ? stmt->operands.at[0].reg->definition
-                           : NULL;
+    const Stmt *test =
+        stmt->op == OP_CHECK && is_planned(stmt->operands.at[0]) ? definition_of(stmt->operands.at[0]) : NULL;
     return test && test->op == OP_NE && is_zero(test->operands.at[1]) &&
            divides_range(s, test->operands.at[0]);
 }

@@ -47,7 +47,7 @@ typedef struct Comparison {
 } Comparison;
 
 static const Stmt *repeatable_definition(Value value) {
-    const Stmt *stmt = value.reg && !is_variable(value) ? value.reg->definition : NULL;
+    const Stmt *stmt = definition_of(value);
     return stmt && stmt->results.count == 1 && is_steady_expression(stmt) ? stmt : NULL;
 }
 

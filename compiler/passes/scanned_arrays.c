@@ -218,7 +218,7 @@ static bool is_indexed_by_data(const Scan *s, const Stmt *access) {
     Values sources = {0};
     for (uint32_t d = 0; d < access->storage->rank; d++) PUSH(s->unit, sources, access->operands.at[d]);
     for (uint32_t i = 0; i < sources.count; i++) {
-        const Stmt *source = sources.at[i].reg ? sources.at[i].reg->definition : NULL;
+        const Stmt *source = definition_of(sources.at[i]);
         spend(s->b->program, sources.count, access->span);
         if (!source || !is_within_stmt(source, s->loop)) continue;
         if (source->op == OP_LOAD) return true;

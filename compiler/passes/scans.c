@@ -3,7 +3,6 @@
 #include "compiler/passes/scans.h"
 
 #include "compiler/passes/run_lists.h"
-#include "compiler/schedule/costs.h"
 
 /* ---- What the steps share ---- */
 
@@ -17,7 +16,7 @@ bool reads_or_feeds(const Stmt *stmt, const void *storage) {
 
 Value most_trips(Builder *b, Stmt *loop) {
     if (!is_counted_loop(loop)) return (Value){0};
-    if (has_planned_range(loop)) return range_length(b, loop->operands.at[0], loop->operands.at[1]);
+    if (has_planned_range(loop)) return loop_length(b, loop);
     if (!loop->room) loop->room = array_along(b->program->unit, loop, 1);
     return loop->room ? loop->room->dimensions[loop->room->rank - 1] : (Value){0};
 }

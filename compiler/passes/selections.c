@@ -17,15 +17,6 @@ static bool has_few_places(const Storage *selection) {
     return selection->reducer->places <= SORTED_PLACES;
 }
 
-static bool names(const Stmt *stmt, const void *selection) {
-    return stmt->storage == selection;
-}
-
-static bool is_used_in(const Stmt *stmt, const Storage *selection) {
-    return names(stmt, selection) || any_stmt(stmt->body, names, selection) ||
-           any_stmt(stmt->otherwise, names, selection);
-}
-
 static void keep_without_teams(Program *program, const Kernel *kernel, Block *block, Storage *selection,
                                bool has_short_rows) {
     if (has_few_places(selection))
@@ -76,7 +67,7 @@ typedef struct Rows {
 
 static bool feeds_other_row(const Stmt *stmt, const void *context) {
     const Rows *rows = context;
-    for (uint32_t d = 0; feeds_selection(stmt, rows->array) && d < rows->loops.count; d++)
+    for (uint32_t d = 0; feeds_storage(stmt, rows->array) && d < rows->loops.count; d++)
         if (!same_value(stmt->operands.at[d], rows->loops.at[d]->results.at[0])) return true;
     return false;
 }
@@ -84,8 +75,8 @@ static bool feeds_other_row(const Stmt *stmt, const void *context) {
 /* `first` is the statement after the declaration. Gives false unless its first use is a nest that goes once
  * through its elements, and has all of its feeds. */
 static bool find_rows(Unit *unit, Rows *rows, Stmt *first) {
-    while (first && !is_used_in(first, rows->array) && !escapes(first)) first = first->next;
-    if (!first || any_stmt((Block){first->next, NULL}, feeds_selection, rows->array)) return false;
+    while (first && !is_or_has(first, names_storage, rows->array) && !escapes(first)) first = first->next;
+    if (!first || any_stmt((Block){first->next, NULL}, feeds_storage, rows->array)) return false;
     for (Stmt *loop = first; rows->loops.count < rows->array->rank; loop = loop->body.first) {
         bool is_alone = loop && (loop == first || !loop->next);
         if (!is_alone || loop->op != OP_FORALL || !is_zero(loop->operands.at[0]) ||
@@ -250,7 +241,7 @@ static void enclose_feeds(Program *program, Block *block, Storage *selection) {
     Builder builder = new_builder(program, block), *b = &builder;
     EACH_TAKEN (stmt, block) {
         b->span = stmt->span;
-        if (feeds_selection(stmt, selection)) {
+        if (feeds_storage(stmt, selection)) {
             begin_range(b, OP_FORALL, i64(0), i64(1));
             stmt->is_once = false;
             stmt->control = VARYING;
@@ -301,7 +292,7 @@ static void feed_by_teams(Program *program, Block *block, const Grid *grid) {
             select_after(b, grid->kernel, stmt, grid->selection, &grid->lists, is_unset);
             is_unset = false;
         } else {
-            if (is_unset && is_used_in(stmt, grid->selection)) {
+            if (is_unset && is_or_has(stmt, names_storage, grid->selection)) {
                 empty_list(b, grid);
                 is_unset = false;
             }

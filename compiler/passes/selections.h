@@ -20,8 +20,6 @@ Lists lists_of_parameter(Builder *b, Storage *whole, const Reducer *selection);
 Pair read_pair(Builder *b, const Lists *lists, Value list, Value place);
 void write_pair(Builder *b, const Lists *lists, Value list, Value place, Pair pair);
 
-/* Tests for `any_stmt`, whose context is the accumulator. */
-bool feeds_selection(const Stmt *stmt, const void *selection);
 bool is_fed_in(const Stmt *stmt, const Storage *selection);
 Pair fed_pair(const Stmt *feed);
 Value place_read(const Stmt *load);

@@ -203,7 +203,8 @@ static bool changes(const Stmt *stmt, const void *storage) {
     return stmt->storage == storage && (stmt->op == OP_STORE || is_feed(stmt));
 }
 
-bool is_unrepeatable(const Stmt *stmt, const Stmt *nest) {
+bool is_unrepeatable(const Stmt *stmt, const void *context) {
+    const Stmt *nest = context;
     return (stmt->op == OP_ACCUMULATE && stmt->results.count) ||
            (stmt->op == OP_LOAD && !is_local(stmt) && any_stmt(nest->body, changes, stmt->storage));
 }
@@ -288,7 +289,7 @@ Value count_iterations(Builder *b, Stmts loops) {
     Value count = {0};
     EACH (Stmt *, loop, loops) {
         if (!is_counted_loop(*loop) || !has_planned_range(*loop)) return (Value){0};
-        Value length = range_length(b, (*loop)->operands.at[0], (*loop)->operands.at[1]);
+        Value length = loop_length(b, *loop);
         count = count.type ? MUL_SATURATED(count, length) : length;
     }
     return count;

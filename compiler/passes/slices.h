@@ -29,7 +29,7 @@ Stmts loops_around_both(const Slice *slice, const Stmt *first, const Stmt *secon
 
 /* Whether it loads what the nest changes, or fetches, so that repeating it elsewhere would give another
  * value. */
-bool is_unrepeatable(const Stmt *stmt, const Stmt *nest);
+bool is_unrepeatable(const Stmt *stmt, const void *nest);
 
 /* Whether it reads an accumulator of an iteration's own that an inner parallel loop feeds. */
 bool reads_inner_result(const Stmt *stmt, const Stmt *nest);

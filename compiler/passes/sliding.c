@@ -129,8 +129,7 @@ static Value count_taps(Builder *b, const Stmt *loop) {
     if (loop->op == OP_FORALL)
         spend(b->program, (uint64_t)FOLDED_STEPS * count_stmts(loop->body), loop->span);
     if (!find_window(unit, loop, &w) || any_stmt(loop->body, wants_team, unit)) return (Value){0};
-    Value taps = w.whole.begin.type ? bound_length(b, &w.whole, i64(WALKED_TAPS + 1))
-                                    : range_length(b, loop->operands.at[0], loop->operands.at[1]);
+    Value taps = w.whole.begin.type ? bound_length(b, &w.whole, i64(WALKED_TAPS + 1)) : loop_length(b, loop);
     if (is_constant(taps)) return (Value){0};
     Value stride = build_polynomial(b, w.stride);
     return SELECT(AND(LE(stride, WINDOW_STRIDE), GE(stride, -WINDOW_STRIDE)), taps, i64(WALKED_TAPS + 1));

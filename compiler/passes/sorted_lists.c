@@ -108,7 +108,7 @@ static Values list_operand(Unit *unit, const Sorted *s, const ListEntry *first, 
 
 static bool gather_feed(void *context, const Stmt *stmt) {
     Sorted *s = context;
-    if (!feeds_selection(stmt, s->storage)) return false;
+    if (!feeds_storage(stmt, s->storage)) return false;
     Builder *b = s->copier.b;
     Pair pair = {copied_value(&s->copier, fed_pair(stmt).value),
                  copied_value(&s->copier, fed_pair(stmt).index)};
@@ -234,7 +234,7 @@ static bool find_rows(Builder *b, Block block, const Storage *selection, Value *
         if (!is_flat(stmt) || !has_planned_range(stmt) ||
             !any_stmt(stmt->body, reads_along, &(Along){b->program->unit, stmt->results.at[0].reg}))
             return false;
-        Value length = range_length(b, stmt->operands.at[0], stmt->operands.at[1]);
+        Value length = loop_length(b, stmt);
         *longest = longest->type ? MAX(*longest, length) : length;
     }
     return true;
@@ -252,9 +252,9 @@ typedef struct Packer {
 
 static bool may_feed_large_index(const Stmt *stmt, const void *context) {
     const Packer *packer = context;
-    if (!feeds_selection(stmt, packer->selection)) return false;
+    if (!feeds_storage(stmt, packer->selection)) return false;
     Value index = fed_pair(stmt).index;
-    const Stmt *loop = index.reg && !is_variable(index) ? index.reg->definition : NULL;
+    const Stmt *loop = definition_of(index);
     bool is_of_row = packer->has_short_rows && loop && loop->op == OP_FORALL &&
                      !declares_storage(loop->body, packer->selection) &&
                      is_surely_between(loop->operands.at[0], 0, MOST_PACKED_INDEX - SORTED_LENGTH);

@@ -116,13 +116,8 @@ bool is_repeatable(const Slice *slice) {
     return true;
 }
 
-static bool is_check(const Stmt *stmt, const void *context) {
-    (void)context;
-    return stmt->op == OP_CHECK;
-}
-
 void add_own_checks(Slice *slice, bool adds_all) {
-    Stmts checks = stmts_where(slice->program->unit, slice->nest->body, is_check, NULL);
+    Stmts checks = stmts_with_op(slice->program->unit, slice->nest->body, OP_CHECK);
     EACH (Stmt *, check, checks) {
         Stmts loops = loops_around_both(slice, *check, *check), root = {check, 1, 1};
         if (loops.count ? !is_in_slice(slice, loops.at[0]) : !adds_all) continue;

@@ -37,7 +37,7 @@ static Team new_team(Builder *b, Kernel *kernel, Stmt *nest, Storage *selection)
     Stmts declarations = stmts_where(t.unit, nest->body, declares, selection);
     t.declaration = declarations.count ? declarations.at[0] : NULL;
     if (t.declaration) t.outers = loops_around(t.unit, nest, t.declaration);
-    t.feeds = stmts_where(t.unit, nest->body, feeds_selection, selection);
+    t.feeds = stmts_where(t.unit, nest->body, feeds_storage, selection);
     return t;
 }
 
@@ -96,7 +96,7 @@ static bool carries_over(const Stmt *stmt, const void *context) {
     if (stmt->op == OP_BREAK) return stmt->target->id <= loop->id;
     if (stmt->op == OP_MOVE) return stmt->results.at[0].reg->id < loop->results.at[0].reg->id;
     return has_outside_effect(stmt, loop) && !stores_to_memory(stmt, NULL) &&
-           !feeds_selection(stmt, carrying->selection);
+           !feeds_storage(stmt, carrying->selection);
 }
 
 /* A forall stays one if it carries nothing over, and feeds or stores. An outermost `for` that only feeds
@@ -141,7 +141,7 @@ static void share_loops(Builder *outer, const Team *t, Block *block, bool is_in_
     Builder builder = new_builder(outer->program, block), *b = &builder;
     EACH_TAKEN (stmt, block) {
         b->span = stmt->span;
-        if (feeds_selection(stmt, t->selection)) {
+        if (feeds_storage(stmt, t->selection)) {
             WHEN (is_in_chunk ? boolean(true) : EQ(t->chunk, 0)) build_offer(b, t, fed_pair(stmt));
             continue;
         }

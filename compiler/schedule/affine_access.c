@@ -133,36 +133,28 @@ const Stream *stream_of_extreme(const Streams *streams, Value fed, bool *is_magn
 
 /* A min or max that every iteration feeds with its 16-bit float, or with the magnitude of that, can take a
  * vector's items in pairs. */
-static void find_paired_feeds(const Finder *f) {
-    Storages targets = fed_scalars(f->unit, f->loop);
-    EACH (Stmt *, at, f->certain) {
-        const Stmt *feed = *at;
-        if (feed->op != OP_FEED || !has_storage(targets, feed->storage)) continue;
-        ReducerKind kind = feed->storage->reducer->kind;
-        Value fed = feed->operands.at[1];
-        bool is_magnitude;
-        const Stream *stream = stream_of_extreme(f->streams, fed, &is_magnitude);
-        if ((kind == REDUCER_MIN || kind == REDUCER_MAX) && stream && stream->element->size == 2 &&
-            stream->element->leaf_count == 1 && fed.type == F32)
-            PUSH(f->unit, f->streams->paired_feeds, *at);
-    }
+static bool can_pair(const Finder *f, Value fed) {
+    bool is_magnitude;
+    const Stream *stream = stream_of_extreme(f->streams, fed, &is_magnitude);
+    return stream && stream->element->size == 2 && stream->element->leaf_count == 1 && fed.type == F32;
 }
 
 static bool is_rising(const Finder *f, Value index) {
     Affine affine;
-    if (!affine_in(f->unit, index, f->loop, &affine) || !has_unit_stride(&affine) || affine.jumps.count)
-        return false;
+    if (!affine_in(f->unit, index, f->loop, &affine) || !has_unit_stride(&affine)) return false;
     EACH (Stream, stream, f->streams->all)
         if (!stream->is_store && stream->fields <= 1 && is_equal_affine(&stream->index, &affine)) return true;
     return is_surely_natural(index);
 }
 
-static void find_rising_feeds(const Finder *f) {
+static void find_vector_feeds(const Finder *f) {
     Storages targets = fed_scalars(f->unit, f->loop);
     EACH (Stmt *, at, f->certain) {
         const Stmt *feed = *at;
         if (feed->op != OP_FEED || !has_storage(targets, feed->storage)) continue;
         ReducerKind kind = feed->storage->reducer->kind;
+        if ((kind == REDUCER_MIN || kind == REDUCER_MAX) && can_pair(f, feed->operands.at[1]))
+            PUSH(f->unit, f->streams->paired_feeds, *at);
         if ((kind == REDUCER_ARGMIN || kind == REDUCER_ARGMAX) && feed->operands.count == 3 &&
             is_rising(f, feed->operands.at[2]))
             PUSH(f->unit, f->streams->rising_feeds, *at);
@@ -190,8 +182,7 @@ Streams *find_streams(Unit *unit, const Stmt *loop) {
     EACH (Stream, stream, streams->all)
         if (stream->storage && kept < MAX_STREAMS) streams->all.at[kept++] = *stream;
     streams->all.count = kept;
-    find_paired_feeds(&f);
-    find_rising_feeds(&f);
+    find_vector_feeds(&f);
     find_float_divisor(&f);
     return streams;
 }

@@ -54,11 +54,7 @@ static void note_marks(Stmt *stmt, void *search) {
 }
 
 static void visit_deferred(Search *s, void (*visit)(Stmt *stmt, void *context)) {
-    EACH (Stmt *, stmt, s->found->stmts) {
-        visit(*stmt, s);
-        walk((*stmt)->body, visit, s);
-        walk((*stmt)->otherwise, visit, s);
-    }
+    EACH (Stmt *, stmt, s->found->stmts) walk_stmt(*stmt, visit, s);
 }
 
 static bool is_unit_feed(const Stmt *stmt, const Storage *counter) {
@@ -89,8 +85,7 @@ static bool find_compaction(Unit *unit, const Stmt *loop, Storage *counter, Comp
         count_feeds(loop->body, counter, false) != 1)
         return false;
     for (const Stmt *stmt = find_branch(loop->body, counter); stmt; stmt = stmt->next) {
-        if (uses_deferred(stmt, found) || any_stmt(stmt->body, uses_deferred, found) ||
-            any_stmt(stmt->otherwise, uses_deferred, found)) {
+        if (is_or_has(stmt, uses_deferred, found)) {
             s.is_refused |= has_escaped;
             PUSH(unit, found->stmts, (Stmt *)stmt);
         }

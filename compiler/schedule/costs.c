@@ -44,7 +44,8 @@ uint32_t body_cost(Block body) {
     return total;
 }
 
-bool is_order_free(const Reducer *reducer) {
+/* Whether any grouping and order give the same bits. */
+static bool is_order_free(const Reducer *reducer) {
     bool is_arithmetic = reducer->kind == REDUCER_SUM || reducer->kind == REDUCER_PRODUCT;
     return reducer->kind != REDUCER_USER && !(is_arithmetic && is_float(reducer->type->scalar));
 }

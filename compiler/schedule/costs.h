@@ -11,8 +11,6 @@ uint32_t reducer_cost(const Reducer *reducer);
 uint32_t stmt_cost(const Stmt *stmt);
 uint32_t body_cost(Block body);
 
-/* Whether any grouping and order give the same bits. */
-bool is_order_free(const Reducer *reducer);
 /* Whether its joins may round: a float sum or product, or a user's reducer with floats. */
 bool may_round(const Reducer *reducer);
 bool is_grouping_free(Storages accumulators);

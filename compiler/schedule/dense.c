@@ -265,9 +265,7 @@ void plan_dense(Scheduler *s, const Stmt *loop, Breadth breadth, LoopPlans *plan
                          (shape->stores_items || !shape->orientation.is_column);
     common->is_column = shape->orientation.is_column;
     common->streams = outer_streams(shape);
-    common->count = is_counted
-                        ? MIN(range_length(b, loop->operands.at[0], loop->operands.at[1]), MOST_DENSE_ROWS)
-                        : i64(MOST_DENSE_ROWS);
+    common->count = is_counted ? MIN(loop_length(b, loop), MOST_DENSE_ROWS) : i64(MOST_DENSE_ROWS);
     shape->runs = measure_runs(b, &shape->orientation, loop, common->count);
     uint32_t vector = shape->vector =
         (breadth == BREADTH_ONE && !loop->is_one_row) || (!is_counted && common->is_column)

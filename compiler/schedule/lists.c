@@ -21,15 +21,10 @@ static void list_offering_loops(Scheduler *s, Block block, ListsPlan *lists) {
     }
 }
 
-static bool is_sort(const Stmt *stmt, const void *context) {
-    (void)context;
-    return stmt->op == OP_SORT;
-}
-
 static LoopPlan *new_lists_plan(Scheduler *s, const Stmt *loop, uint32_t width) {
     LoopPlan *plan = NEW(s->unit, LoopPlan);
     *plan = (LoopPlan){.loop = loop, .mapping = MAPPING_LISTS, .guard = boolean(true), .lists.width = width};
-    plan->lists.sort = stmts_where(s->unit, loop->body, is_sort, NULL).at[0];
+    plan->lists.sort = stmts_with_op(s->unit, loop->body, OP_SORT).at[0];
     list_offering_loops(s, loop->body, &plan->lists);
     uint32_t sorted = sorted_entries(plan->lists.sort->reducer);
     plan->lists.room = larger(sorted + smaller(2 * sorted, LIST_SLACK), smaller(4 * width, LIST_SLACK));

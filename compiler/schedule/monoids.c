@@ -47,7 +47,7 @@ static uint32_t exact_limb_count(Scalar type) {
 
 /* The built-in reducer that makes `result` of these two, or REDUCER_USER. */
 static ReducerKind kind_of_join(Value result, Value left, Value right) {
-    const Stmt *join = result.reg && !is_variable(result) ? result.reg->definition : NULL;
+    const Stmt *join = definition_of(result);
     if (!join || join->operands.count != 2) return REDUCER_USER;
     const Value *in = join->operands.at;
     if (!(same_value(in[0], left) && same_value(in[1], right)) &&

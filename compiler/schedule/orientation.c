@@ -25,7 +25,7 @@ typedef struct Ballot {
 
 static bool varies(Value value, const Stmt *outer, bool across_vectors, int *steps) {
     if (is_invariant(value, outer)) return false;
-    const Stmt *stmt = is_variable(value) ? NULL : value.reg->definition;
+    const Stmt *stmt = definition_of(value);
     if (!stmt || --*steps < 0) return true;
     if (is_quotient_of(stmt, outer)) return across_vectors;
     if (op_info[stmt->op].class != CLASS_PURE && !is_steady_load(stmt)) return true;

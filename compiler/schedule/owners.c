@@ -223,8 +223,7 @@ static bool is_surely_indexed(const OwnersPlan *nest) {
 
 static void plan_help(const Scheduler *s, const Stmt *loop, OwnersPlan *nest) {
     Builder *b = s->b;
-    Value count =
-        loop->op == OP_RUNS ? (Value){0} : range_length(b, loop->operands.at[0], loop->operands.at[1]);
+    Value count = loop->op == OP_RUNS ? (Value){0} : loop_length(b, loop);
     nest->needs_help = boolean(false);
     nest->items = largest_array(b, s->kernel);
     EACH (InnerPlan *, inner, nest->inners) {
@@ -252,7 +251,7 @@ static void add_batched_plan(Scheduler *s, const LoopPlan *plain, LoopPlans *pla
         s->schedule->block_size < WARP_SIZE || s->kernel->is_thread_level || s->settings->size_limit ||
         fed_scalars(s->unit, loop).count || any_stmt(loop->body, feeds_exact_scalar, NULL))
         return;
-    Value count = range_length(b, loop->operands.at[0], loop->operands.at[1]);
+    Value count = loop_length(b, loop);
     int64_t lanes = (int64_t)most_shares(s->program, s->schedule, loop) * s->schedule->block_size;
     LoopPlan *plan = NEW(s->unit, LoopPlan);
     *plan = *plain;

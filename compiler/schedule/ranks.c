@@ -2,11 +2,6 @@
 #include "compiler/schedule/costs.h"
 #include "compiler/schedule/mappings.h"
 
-static bool is_rank(const Stmt *stmt, const void *context) {
-    (void)context;
-    return stmt->op == OP_RANK;
-}
-
 /* Whether all its stores are scattered, and no result depends on which thread takes an item. */
 static bool gains_by_sorting(const Scheduler *s, const Stmt *loop, const RanksPlan *plan) {
     EACH (Stream, stream, plan->streams->all)
@@ -16,7 +11,7 @@ static bool gains_by_sorting(const Scheduler *s, const Stmt *loop, const RanksPl
 }
 
 void plan_ranks(Scheduler *s, const Stmt *loop, LoopPlans *plans) {
-    Stmts ranks = stmts_where(s->unit, loop->body, is_rank, NULL);
+    Stmts ranks = stmts_with_op(s->unit, loop->body, OP_RANK);
     Slice *slice = slice_within_scan(s->program, loop, ranks);
     add_own_checks(slice, false);
     LoopPlan *plan = NEW(s->unit, LoopPlan);

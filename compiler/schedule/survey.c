@@ -83,8 +83,8 @@ static bool add_inner(Shape *shape, const Stmt *loop) {
     if (is_ragged) shape->most_rows = 1;
     DenseLoop inner = {.loop = loop,
                        .targets = fed_scalars(s->unit, loop),
-                       .length = is_ragged ? loop->room->dimensions[loop->room->rank - 1]
-                                           : range_length(b, loop->operands.at[0], loop->operands.at[1])};
+                       .length =
+                           is_ragged ? loop->room->dimensions[loop->room->rank - 1] : loop_length(b, loop)};
     WholeRange whole;
     if (is_ragged && !shape->loop->is_one_row && find_whole_range(s->unit, loop, &whole))
         inner.length = bound_length(b, &whole, inner.length);

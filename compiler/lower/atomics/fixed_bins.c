@@ -1,7 +1,6 @@
 #include "compiler/lower/atomics/fixed_bins.h"
 
 #include "compiler/lower/accumulators.h"
-#include "compiler/lower/atomics/cells.h"
 #include "compiler/lower/memory.h"
 
 /* The largest of a thread's first values becomes about 2^39. Every f32 from 2^23 up is whole. Each of at most

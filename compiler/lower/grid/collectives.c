@@ -1,7 +1,6 @@
 #include "compiler/lower/grid/collectives.h"
 
 #include "compiler/lower/accumulators.h"
-#include "compiler/lower/atomics/cells.h"
 #include "compiler/lower/elements.h"
 #include "compiler/lower/grid/barriers.h"
 #include "compiler/lower/memory.h"

@@ -5,7 +5,6 @@
 #include "compiler/lower/faults.h"
 #include "compiler/lower/loops/loops.h"
 #include "compiler/lower/loops/masks.h"
-#include "compiler/lower/memory.h"
 
 /* ---- Several outer iterations in one thread ---- */
 

@@ -1,9 +1,5 @@
 /* A flat loop has two copies of its body: unrolled over vector loads for whole tiles, and guarded for the
  * rest. */
-#include "compiler/lower/accumulators.h"
-#include "compiler/lower/atomics/cells.h"
-#include "compiler/lower/faults.h"
-#include "compiler/lower/grid/partials.h"
 #include "compiler/lower/loops/loops.h"
 #include "compiler/lower/loops/sweep.h"
 #include "compiler/lower/tiles/fold.h"

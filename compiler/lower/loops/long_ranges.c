@@ -3,7 +3,6 @@
 #include "compiler/lower/loops/inner.h"
 #include "compiler/lower/loops/sweep.h"
 #include "compiler/lower/loops/work_sharing.h"
-#include "compiler/lower/memory.h"
 #include "compiler/lower/reducers/teams.h"
 
 /* The chunks of all lanes' ranges are numbered through; `ends` is the number after this lane's last. */

@@ -2,12 +2,10 @@
 
 #include "compiler/ir/range.h"
 #include "compiler/lower/accumulators.h"
-#include "compiler/lower/grid/partials.h"
 #include "compiler/lower/loops/loops.h"
 #include "compiler/lower/loops/masks.h"
 #include "compiler/lower/loops/prefetch.h"
 #include "compiler/lower/loops/work_sharing.h"
-#include "compiler/lower/memory.h"
 
 /* Any other range can be far longer than the arrays. */
 static bool is_within_array(const Inner *inner) {

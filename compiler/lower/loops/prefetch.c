@@ -10,7 +10,7 @@ enum { MAX_STEPS = 16 };
  * unless they are few, and safe to run for any iteration. */
 static bool add_slice(Unit *unit, const Stmt *outer, Value value, Stmts *slice, int depth) {
     if (is_invariant(value, outer) || same_value(value, outer->results.at[0])) return true;
-    Stmt *stmt = is_variable(value) ? NULL : value.reg->definition;
+    Stmt *stmt = definition_of(value);
     if (!stmt || depth == MAX_STEPS || slice->count >= MAX_STEPS) return false;
     bool is_safe_load = is_steady_load(stmt) && stmt->is_proven;
     if (op_info[stmt->op].class != CLASS_PURE && !is_safe_load) return false;

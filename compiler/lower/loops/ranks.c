@@ -3,7 +3,6 @@
  * second pass runs the body. If the body scatters, it takes the items key by key, so that its stores
  * coalesce. A loop that only counts needs no order, and adds by atomics. */
 #include "compiler/lower/elements.h"
-#include "compiler/lower/faults.h"
 #include "compiler/lower/loops/loops.h"
 #include "compiler/lower/loops/sweep.h"
 #include "compiler/lower/memory.h"

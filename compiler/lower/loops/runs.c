@@ -1,7 +1,6 @@
 /* `runs` is a nested loop over tiles of keys. A warp lists the ends that its tile's bits stand for, and owns
  * the runs that end there. If runs are fewer than warps, the loop is over the runs instead: each warp
  * searches for its tile, and the blocks that are left over can help. */
-#include "compiler/lower/accumulators.h"
 #include "compiler/lower/elements.h"
 #include "compiler/lower/grid/partials.h"
 #include "compiler/lower/loops/loops.h"

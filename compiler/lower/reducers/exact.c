@@ -21,7 +21,7 @@ static Place limb_place(Builder *b, Limbs limbs, Value at) {
     return indexed_place(b, limbs.first, at, limbs.stride);
 }
 
-void clear_limbs(Lowering *l, const Monoid *monoid, Limbs limbs) {
+static void clear_limbs(Lowering *l, const Monoid *monoid, Limbs limbs) {
     Builder *b = l->b;
     COUNT (at, u32(0), u32(monoid->limb_count), 1) write_memory(b, limb_place(b, limbs, at), i64(0));
 }
@@ -120,7 +120,7 @@ static void spill_pair(Lowering *l, const Monoid *monoid, Limbs into, Value firs
         COUNT (at, u32(0), u32(2), 1) spill(l, monoid, into, SELECT(EQ(at, 0), first, second));
 }
 
-void spill_state(Lowering *l, Limbs into, State state) {
+static void spill_state(Lowering *l, Limbs into, State state) {
     Builder *b = l->b;
     spill_pair(l, state.monoid, into, state.fields.at[HIGH], state.fields.at[LOW]);
     if (state.limbs)
@@ -129,7 +129,7 @@ void spill_state(Lowering *l, Limbs into, State state) {
 
 /* The assembler would carry out both conversions, which are slow. */
 static Value as_f32_again(Builder *b, Value wide) {
-    const Stmt *made = wide.reg && !is_variable(wide) ? wide.reg->definition : NULL;
+    const Stmt *made = definition_of(wide);
     Value narrow = made && made->op == OP_CONVERT ? made->operands.at[0] : (Value){0};
     return narrow.type == F32 && !is_variable(narrow) ? narrow : AS(F32, wide);
 }

@@ -24,7 +24,6 @@ typedef struct Limbs {
 
 Value has_spilled(State state);
 Limbs own_limbs(Lowering *l, State state);
-void clear_limbs(Lowering *l, const Monoid *monoid, Limbs limbs);
 void copy_limbs(Lowering *l, const Monoid *monoid, Limbs into, Limbs from);
 void shuffle_limbs(Lowering *l, Warp warp, const char *mode, Value lane, State into, State from);
 
@@ -34,8 +33,7 @@ Digits digits_of(Lowering *l, const Monoid *monoid, Value addend);
 /* For the state of one operand. */
 ShiftedF32 shift_f32(Builder *b, State fed);
 void add_to_limb(Builder *b, Limbs limbs, Value position, Value addend);
-void spill_state(Lowering *l, Limbs into, State state);
-/* The same, and quicker if the state is one operand. */
+/* Adds all of a state to the limbs. It is quickest if the state is one operand. */
 void feed_limbs(Lowering *l, Limbs into, State state);
 
 void merge_exact(Lowering *l, State into, State later);

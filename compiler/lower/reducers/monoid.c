@@ -1,6 +1,5 @@
 #include "compiler/lower/reducers/monoid.h"
 
-#include "compiler/lower/reducers/exact.h"
 #include "compiler/lower/reducers/laws.h"
 
 Values lift(Lowering *l, const Monoid *monoid, Values operand) {

@@ -184,7 +184,7 @@ uint32_t first_alike(const Stream *stream, const Tile *tile, uint32_t item) {
 /* ---- Loads ---- */
 
 /* Under --check the body makes the user's accesses itself, each with its line and iteration. */
-bool is_loaded_ahead(const Lowering *l, const Stream *stream) {
+static bool is_loaded_ahead(const Lowering *l, const Stream *stream) {
     return !stream->is_store && !(l->program->is_checked && stream->accesses.count);
 }
 

@@ -87,8 +87,6 @@ uint32_t first_alike(const Stream *stream, const Tile *tile, uint32_t item);
 
 /* ---- Loads ---- */
 
-bool is_loaded_ahead(const Lowering *l, const Stream *stream);
-
 /* Gives the streams variables for a tile's items, which one of the `read_` functions then fills. */
 void new_items(Lowering *l, Streams *streams, const Tile *tile);
 void read_singly(Lowering *l, const Stream *stream, const Tile *tile);

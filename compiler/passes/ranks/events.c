@@ -1,23 +1,17 @@
 /* An event is a read of a counter, a feed, or a read and a feed of the same one. */
 #include "compiler/passes/ranks/ranking.h"
 
-static bool assigns(const Stmt *stmt, const void *variable) {
-    return stmt->results.count && stmt->results.at[0].reg == variable;
-}
-
 /* Whether two statements of a block find the same in a variable. */
 static bool is_kept_between(const Stmt *stmt, const Stmt *later, const Register *variable) {
     for (; stmt && stmt != later; stmt = stmt->next)
-        if (assigns(stmt, variable) || any_stmt(stmt->body, assigns, variable) ||
-            any_stmt(stmt->otherwise, assigns, variable))
-            return false;
+        if (is_or_has(stmt, assigns, variable)) return false;
     return stmt != NULL;
 }
 
 static bool have_same_operand(const Stmt *user, const Stmt *later, uint32_t at, int depth) {
     Value x = user->operands.at[at], y = later->operands.at[at];
     if (is_variable(x) || is_variable(y)) return same_value(x, y) && is_kept_between(user, later, x.reg);
-    const Stmt *first = x.reg ? x.reg->definition : NULL, *second = y.reg ? y.reg->definition : NULL;
+    const Stmt *first = definition_of(x), *second = definition_of(y);
     if (same_value(x, y) || !first || !second || !depth) return same_value(x, y);
     if (!is_steady_expression(first) || !is_same_operation(first, second) || x.type != y.type ||
         first->results.count != 1 || second->results.count != 1)
@@ -32,9 +26,7 @@ static Stmt *next_alike(const Stmt *access) {
     enum { MAX_DEPTH = 8 };
     Stmt *next = access->next;
     for (; next && next->storage != access->storage; next = next->next)
-        if (escapes(next) || any_stmt(next->body, reads_or_feeds, access->storage) ||
-            any_stmt(next->otherwise, reads_or_feeds, access->storage))
-            return NULL;
+        if (escapes(next) || is_or_has(next, reads_or_feeds, access->storage)) return NULL;
     for (uint32_t d = 0; next && d < access->storage->rank; d++)
         if (!have_same_operand(access, next, d, MAX_DEPTH)) return NULL;
     return next;

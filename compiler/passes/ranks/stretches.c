@@ -87,8 +87,7 @@ void rank_by_stretches(Ranking r, const Slice *slice, Value is_taken) {
     r.take = count_item;
     Stmt *counting = clone_slice(r.s, slice);
     rank_in_loop(&r, counting, stretches);
-    scan_stretches(&r, periods, stretches,
-                   CEIL_DIV(range_length(b, counting->operands.at[0], counting->operands.at[1]), r.stretch));
+    scan_stretches(&r, periods, stretches, CEIL_DIV(loop_length(b, counting), r.stretch));
     block_append(b->block, loop);
     r.take = rank_item;
     rank_in_loop(&r, loop, stretches);
