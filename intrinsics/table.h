@@ -21,8 +21,7 @@ const char *domain_text(Domain domain);
 typedef enum Form {
     /* Operands of one type give that type. */
     FORM_OPERATION,
-    FORM_LIBRARY, /* the prelude's NAME_f32 or NAME_f64, or under fast_math its fast_NAME_f32 if there is one
-                   */
+    FORM_LIBRARY, /* the prelude's NAME_f32 or NAME_f64; under fast_math, fast_NAME_f32 if it exists */
     FORM_CLAMP,
     /* One operand gives another type. */
     FORM_IS_NAN,

@@ -149,8 +149,7 @@ static void check_dimension(Checker *c, const Call *call, uint32_t parameter, ui
                     given);
 }
 
-/* The parameters' dimensions are worked out again, among the callee's names and with the arguments' values.
- */
+/* The parameters' dimensions are checked again, in the callee's scope and with the arguments' values. */
 static void bind_sizes(Checker *c, Call *call) {
     Members members = call->symbol->declaration.members;
     const Instance *instance = call->instance;

@@ -391,8 +391,7 @@ const Type *resolve_small_array(Checker *c, const TypeExpr *type, const Type *el
 /* With the type that its elements have in common. */
 Operand check_array_literal(Checker *c, const Expr *expr);
 Operand check_literal_of(Checker *c, const Expr *expr, const Type *element);
-/* As `coerce`, but a small array may also come from a literal of other numbers, or from an array in memory.
- */
+/* As `coerce`, but a small array may also come from a literal of other numbers, or from memory. */
 Operand check_value_as(Checker *c, const Expr *expr, const Type *stored, const char *what);
 /* For a size that must be a constant, so that what works it out is not kept. No value if it is invalid. */
 Value check_size_aside(Checker *c, const Expr *expr);

@@ -59,7 +59,7 @@ static void add_value(Line *line, const Type *type, const Value *leaves) {
     text_add(unit, &line->pending, type->element ? "]" : "}");
 }
 
-/* The arguments are checked whether or not they will be worked out; see passes/prints.c. */
+/* The arguments are checked whether or not they will be worked out; see passes/branches.c. */
 Operand check_print(Checker *c, const Expr *call) {
     Line line = {.c = c};
     begin_if(at(c, call->span), boolean(c->program->is_checked))->text = "print";

@@ -25,8 +25,7 @@ typedef struct Source {
 } Source;
 typedef LIST(Source *) Sources;
 
-/* The unit's one file, and then all that it imports. Gives none after an error that may have lost any name.
- */
+/* The unit's one file, and then all that it imports. Gives none if an error may have lost a name. */
 Sources load_sources(Unit *unit, Names *names, const rdslc_options *options);
 
 /* Fills in the program's kernels, which are fit to lower only if no error was reported. `defines` replace the

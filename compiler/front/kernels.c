@@ -79,8 +79,7 @@ static Values check_default(Checker *c, const Member *member) {
     return (Values){0};
 }
 
-/* Its length is measured later. The last dimension is the caller's count of all its items, for the schedule.
- */
+/* A list's length is set later. Its last dimension is the caller's count of items, for the schedule. */
 static void make_list(Checker *c, Storage *list) {
     Field fields[] = {[LIST_FIRST] = {.type = scalar_type(I64)}, [LIST_LENGTH] = {.type = scalar_type(I64)}};
     list->table = new_storage(c->program, STORAGE_INPUT, list->name,

@@ -204,8 +204,7 @@ Value as_index(Checker *c, Operand operand, const char *what) {
 
 /* ---- Written conversion ---- */
 
-/* A literal is converted from the type that holds it best, so that `u32(-1)` wraps and `i64(1e10)` is exact.
- */
+/* A literal is converted from the type that holds it best, so `u32(-1)` wraps and `i64(1e10)` is exact. */
 static Scalar source_type(const Untyped *untyped, Scalar to) {
     if (is_float(to)) return loaded_scalar(to);
     if (untyped->is_float) return F64;

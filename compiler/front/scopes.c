@@ -1,5 +1,4 @@
-/* Frames, scopes and the table of declarations. Each name points at what it means now, so no lookup searches.
- */
+/* Frames, scopes and declarations. Each name points at what it means now, so no lookup searches. */
 #include "compiler/front/checker.h"
 
 enum { MAX_QUOTED_LENGTH = 40 };

@@ -1,5 +1,4 @@
-/* topk and bottomk: their types, and their reads. One may have 2,048 leaves, so it is read a place at a time.
- */
+/* The types and reads of topk and bottomk. One may have 2,048 leaves, so it is read a place at a time. */
 #include "compiler/front/checker.h"
 #include "compiler/ir/notation.h"
 

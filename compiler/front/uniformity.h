@@ -16,8 +16,7 @@ typedef struct Circumstances {
     Uniformity indices, operands; /* the second includes the first */
 } Circumstances;
 
-/* Refuses a statement outside any forall that needs more uniformity than it has, and marks what happens once.
- */
+/* Outside any forall: refuses a statement that is not uniform enough, and marks what happens once. */
 void judge_statement(Unit *unit, Stmt *stmt, Circumstances found);
 /* No other thread can reach an accumulator of a thread's own, so its atomics become plain reads and feeds. */
 void rewrite_own_atomics(Program *program, Block *body);

@@ -1,6 +1,5 @@
 /* A view is an array with its leading indices given, and perhaps a range of the next axis. It lives only in
- * the checker: each use becomes an access to the array itself, which no later pass can tell from any other.
- */
+ * the checker: each use becomes an access to the array itself, which later passes treat like any other. */
 #include "compiler/front/checker.h"
 #include "compiler/ir/polynomial.h"
 
@@ -45,8 +44,7 @@ static bool has_length(Checker *c, const Place *place, Value length) {
     return length.type != VOID;
 }
 
-/* A u64 constant past the last i64 is kept from folding, so that its fault shows the number that was written.
- */
+/* A u64 constant past the last i64 is not folded, so that its fault shows the number as written. */
 static Value check_index(Checker *c, const Expr *expr) {
     Operand operand = check_value(c, expr);
     if (scalar_of(operand) == U64 && is_constant(operand.leaves[0]) && integer_of(operand.leaves[0]) < 0)

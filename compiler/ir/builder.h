@@ -69,8 +69,7 @@ bool is_within(const Builder *b, const Block *block);
 void build_break(Builder *b, Stmt *target);
 void build_break_if(Builder *b, Value condition, Stmt *target);
 
-/* `first` and `second` are i64s for the message, or no value. A condition that is known to hold is dropped.
- */
+/* `first` and `second` are i64s for the message, or no value. A check that is known to hold is dropped. */
 void build_check(Builder *b, Value condition, const char *message, Value first, Value second);
 
 /* Copies the function's body in, with `arrays` for its placeholders and new storage for what it declares.

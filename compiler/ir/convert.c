@@ -1,8 +1,7 @@
 /* Conversions to the memory-only types, spelled out in those between registers. */
 #include "compiler/ir/builder.h"
 
-/* Folds the digits that an f64 cannot hold into one, so that it converts exactly and rounds the same later.
- */
+/* Folds the bits that an f64 cannot hold into one, so that it converts exactly and later rounds right. */
 static Value with_sticky_bit(Builder *b, Value number) {
     Value low = integer(number.type, 0x7ff);
     Value sticky = build_binary(b, OP_ADD, build_binary(b, OP_AND, number, low), low);

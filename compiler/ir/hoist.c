@@ -2,8 +2,7 @@
 #include "compiler/ir/passes.h"
 
 static bool can_hoist(const Stmt *stmt, const Stmt *loop) {
-    /* Inner loops rely on this one: their lanes see an outer iteration's accumulators only as plain values.
-     */
+    /* Inner loops rely on this: their lanes see an outer iteration's accumulators only as values. */
     if (stmt->op == OP_LOAD && stmt->storage->reducer && stmt->storage->rank == 0)
         return is_parallel_loop(loop) && stmt->storage->changes_in != loop;
     /* --check would report a load of unwritten memory that the program itself never comes to. */

@@ -199,28 +199,24 @@ struct Stmt {
     const char *purpose; /* of a FORALL that a pass has added: all that `explain` says of it */
     uint32_t first_leaf;
     Scalar memory_type;
-    bool is_fast;     /* user arithmetic under fast_math */
-    bool is_update;   /* the STORE of a `+=` or its kin */
-    bool is_of_view;  /* a LOAD from a list's table; or a CHECK of an index, or of a range's two ends, against
-                         the length that follows */
-    bool is_running;  /* the LOAD of a so_far, which alone may stand in a forall that feeds its accumulator */
-    bool joins_event; /* an access of ranked counters that counts as one with the access before it */
-    bool is_broadcast;  /* the LOAD of a broadcast_read */
-    bool is_once;       /* a STORE or FEED outside any forall that happens once for the grid (or, into shared
-                           storage, for the block) */
+    bool is_fast;    /* user arithmetic under fast_math */
+    bool is_update;  /* the STORE of a `+=` or its kin */
+    bool is_of_view; /* a LOAD from a list's table, or a CHECK of a view's index or ends against its length */
+    bool is_running; /* the LOAD of a so_far, which alone may stand in a forall that feeds its accumulator */
+    bool joins_event;  /* an access of ranked counters that counts as one with the access before it */
+    bool is_broadcast; /* the LOAD of a broadcast_read */
+    bool is_once;      /* a STORE or FEED outside foralls, made once for the grid; if shared, for the block */
     Uniformity control; /* of the threads that reach it; inside a forall, VARYING */
 
     /* The back end's own. */
     uint8_t safe_indices; /* a bit for each index that needs no check where it stands */
     uint8_t row_indices;  /* of a feed: so many of its first indices number the outermost loop's iteration */
-    uint8_t neighbours;   /* if not 0, a LOAD or STORE has so many neighbouring numbers, and `iteration` marks
-                           * for each. A   LOAD gives them as words */
+    uint8_t neighbours;   /* if not 0: the columns of a jammed LOAD or STORE; see lower/neighbours.h */
     bool is_proven;       /* an access that is in range in every iteration, whatever the control around it */
     bool is_linear;       /* an access whose indices have become one, whatever its rank */
     bool is_below_max;    /* a SUB of an item and a max that it was fed to */
-    bool is_usual;  /* a SELECT whose second choice is always right, and whose first is cheaper for all but
-                       huge sizes */
-    bool is_steady; /* a LOAD of an array that nothing in its nest writes */
+    bool is_usual;        /* a SELECT of two equal values, but the cheaper first is wrong for huge sizes */
+    bool is_steady;       /* a LOAD of an array that nothing in its nest writes */
     bool is_surely_written; /* a LOAD of an array that an earlier loop has stored to wholly */
     bool was_parallel;      /* a FOR that was written as `forall`; its `text` says why it is not */
     bool is_excused;        /* such a FOR that is short, or seldom runs, and so gets no warning */
@@ -231,11 +227,10 @@ struct Stmt {
     bool is_exclusive;      /* a FEED of an element that nothing else feeds between the barriers around it */
     bool may_be_lapped;     /* a nest that one block may begin again while another is still in it */
     bool is_checked_ahead;  /* a parallel loop that a thread may run only if it has not faulted */
-    bool is_lockstep; /* a LOOP or FOR, outside any forall, that a block's threads all go round together */
-    bool is_tally;    /* serves only --check, and so must not change how a loop is grouped */
-    bool is_rolled;   /* a LOOP that the assembler should not unroll */
-    uint8_t
-        most_trips; /* of a FOR, or 0. An outer window's has those of the windows inside it, which have 1 */
+    bool is_lockstep;   /* a LOOP or FOR, outside any forall, that a block's threads all go round together */
+    bool is_tally;      /* serves only --check, and so must not change how a loop is grouped */
+    bool is_rolled;     /* a LOOP that the assembler should not unroll */
+    uint8_t most_trips; /* of a FOR, or 0. Nested windows count all in the outermost, and 1 in the rest */
     uint8_t variable_count; /* see `iteration` */
     Sink sink;              /* of a feed */
     union {
@@ -460,8 +455,7 @@ bool is_parallel_loop(const Stmt *stmt);
 bool is_flat(const Stmt *loop);
 bool has_planned_range(const Stmt *loop);
 bool has_parallel_loop(Block block);
-/* The storage of the statements, at any depth, for which `test` holds; each once, in the order of the text.
- */
+/* The storage of the statements for which `test` holds, at any depth: each once, in the text's order. */
 Storages storages_where(Unit *unit, Block block, bool (*test)(const Stmt *stmt));
 Storages storages_without(Unit *unit, Storages storages, Storages unwanted);
 bool has_op(Block block, Op op);

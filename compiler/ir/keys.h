@@ -17,8 +17,7 @@ enum { TALLY_SLOT, APART_SLOT, FIRST_SLOT };
  * the number of keys, and it has no position. */
 enum { KEY_SLOTS, KEY_LIMIT, KEY_POSITION, KEY_LEAVES };
 
-/* A tag only rises. It is positive for the earliest position so far, and has this bit with its key's number.
- */
+/* A tag only rises. It is positive for the earliest position so far, then this bit and the key's number. */
 #define NUMBERED_TAG (UINT64_C(1) << 63)
 
 typedef struct KeyTable {

@@ -29,8 +29,7 @@ typedef struct Term {
 } Term;
 typedef LIST(Term) Terms;
 
-/* `amount` is added each time that the index passes a multiple of `divisor`, as at the end of a pitched row.
- */
+/* `amount` is added whenever the index passes a multiple of `divisor`, as at the end of a pitched row. */
 typedef struct Jump {
     Value divisor, amount;
 } Jump;

@@ -1,5 +1,4 @@
-/* The launch plan: integer expressions of the sizes, the device and the settings, which the host works out.
- */
+/* The launch plan: integer expressions of the sizes, device and settings, which the host works out. */
 #ifndef RDSL_PLAN_H
 #define RDSL_PLAN_H
 

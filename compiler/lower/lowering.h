@@ -91,10 +91,9 @@ typedef struct Lowering {
     LIST(struct KeyCache *) key_caches;
     const Block *lone_block; /* only one thread of the grid runs what is built within this */
     bool is_in_reducer;
-    bool bins_fit;                /* none of them is hashed */
+    bool bins_fit;                /* no table of bins is hashed */
     Value are_neighbours_aligned; /* a constant, or no value if each access has to ask */
     Value may_store; /* of a team, whose members all run an iteration, only one makes its stores */
-
 } Lowering;
 
 Value grid_size(Lowering *l);

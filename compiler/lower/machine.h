@@ -63,8 +63,7 @@ Warp active_lanes(Builder *b);
 /* The running thread's warp in a block of this size. */
 Warp own_warp(Builder *b, uint32_t block_size);
 
-/* `warp_idx`, in a form that shows the assembler it is the same in all lanes. All of the warp must call it.
- */
+/* `warp_idx`, which the assembler can see is the same in all lanes. All of the warp must call it. */
 Value common_warp_idx(Builder *b, Warp warp);
 /* The value, through a shuffle, so that the assembler keeps it and does not work it out again at each use.
  * All of the warp must call it. */
@@ -78,8 +77,7 @@ Value value_in_lane(Builder *b, Warp warp, Value value, Value lane);
 Value value_in_last_lane(Builder *b, Warp warp, Value value);
 /* The sum over this lane and those before it. */
 Value warp_prefix_sum(Builder *b, Warp warp, Value value);
-/* The first of 2^k lanes whose u32 is above this lane's `wanted`, or else the last. The u32s must not fall.
- */
+/* The first of 2^k lanes whose u32 is above this lane's `wanted`, or else the last. The u32s are sorted. */
 Value first_lane_above(Builder *b, Warp warp, Value rising, Value wanted);
 /* OP_ADD or OP_MAX of a u32, in every lane of a warp of 2^k lanes. */
 Value warp_total(Builder *b, Warp warp, Op op, Value value);

@@ -1,5 +1,5 @@
-/* A LOAD or STORE of several neighbouring columns, as passes/jam.c makes. It is one access if the array is
- * aligned. */
+/* A LOAD or STORE of several neighbouring columns, as passes/jam.c makes. A LOAD gives them as words, and
+ * `iteration` has marks for each. It is one access if the array is aligned. */
 #ifndef RDSL_LOWER_NEIGHBOURS_H
 #define RDSL_LOWER_NEIGHBOURS_H
 

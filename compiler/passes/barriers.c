@@ -11,9 +11,8 @@ typedef struct Flow {
 
 /* What comes after a block. */
 typedef struct Sequel {
-    bool is_scalar; /* one thread could run all of it, to the kernel's end */
-    Effects
-        divergent; /* of the code that follows at once where not all threads go, and no barrier can stand */
+    bool is_scalar;    /* one thread could run all of it, to the kernel's end */
+    Effects divergent; /* of the code just after, where not all threads go and no barrier can stand */
 } Sequel;
 
 typedef struct Target {

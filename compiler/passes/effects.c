@@ -3,8 +3,7 @@
 enum { READS = READ_IN_LOOP | READ_BY_THREADS, FETCHES = FETCH_IN_LOOP | FETCH_BY_THREADS };
 enum { COMPARISON_STEPS = 3 };
 
-/* What must wait for each kind. Between accesses that threads make on their own, the user puts the barriers.
- */
+/* What must wait for each kind. The user puts the barriers between accesses of single threads. */
 static const struct {
     unsigned earlier, later;
 } conflicts[] = {

@@ -1,5 +1,4 @@
-/* Which element of an array of accumulators an access names, where loop variables and constants decide that.
- */
+/* Which element of an array of accumulators an access names, where loop variables and constants decide. */
 #ifndef RDSL_PASSES_ELEMENTS_H
 #define RDSL_PASSES_ELEMENTS_H
 

@@ -92,8 +92,7 @@ static Value begin_elements(Builder *b, const Storage *array) {
     return begin_range(b, OP_FORALL, i64(0), element_count(b, array))->results.at[0];
 }
 
-/* Each cell starts from its element of `source`, if there is one, or else from `start`, if that has leaves.
- */
+/* Each cell starts from its element of `source`, if there is one, or else from `start`, if not empty. */
 static void start_cells(Builder *b, Storage *array, Storage *source, Values start) {
     Value index = begin_elements(b, array);
     store_element(b, array, index, source ? load_element(b, source, index) : start);

@@ -16,7 +16,7 @@ typedef struct Search {
 static bool is_same_for_all(const Stmt *loop, Value value, int depth) {
     if (is_invariant(value, loop)) return true;
     const Stmt *stmt = definition_of(value);
-    if (stmt && stmt->op == OP_FORALL) return stmt != loop; /* see `has_rows` */
+    if (stmt && stmt->op == OP_FORALL) return stmt != loop; /* `has_rows` has checked its range */
     if (!stmt || !depth || !is_steady_expression(stmt)) return false;
     EACH (Value, operand, stmt->operands)
         if (!is_same_for_all(loop, *operand, depth - 1)) return false;
@@ -69,8 +69,8 @@ static bool has_rows(Unit *unit, const Stmt *loop) {
     return has_row;
 }
 
-/* Of columns far apart, one past the end repeats the last, so nothing before the end of the last inner loop
- * may show. Gives that loop, or else NULL. */
+/* A far column past the row's end repeats the last, so nothing may have an outside effect until the last
+ * inner loop has ended. Gives that loop, or else NULL. */
 static const Stmt *last_jammed(const Stmt *loop) {
     const Stmt *last = NULL;
     bool has_effect = false;
@@ -82,7 +82,7 @@ static const Stmt *last_jammed(const Stmt *loop) {
     return last;
 }
 
-/* Whether neighbouring columns can share it. */
+/* Whether it is an access that neighbouring columns can make as one. */
 static bool is_at_column(const Stmt *stmt, const void *context) {
     const Stmt *loop = context;
     const Storage *array = stmt->storage;
@@ -96,7 +96,7 @@ static bool is_at_column(const Stmt *stmt, const void *context) {
            are_same_for_all(loop, values_slice(stmt->operands, 0, last));
 }
 
-/* Gives 0 if the inner loops have no such access. */
+/* How many neighbouring columns an iteration takes; 0 if the inner loops have no such access. */
 static uint32_t count_neighbours(Unit *unit, const Stmt *loop) {
     uint32_t widest = 0;
     EACH_STMT (inner, loop->body) {

@@ -37,8 +37,7 @@ static Target *target_of(const Middle *m, const Storage *storage) {
     return NULL;
 }
 
-/* Whether each iteration of an innermost loop feeds its own element, so that no two threads share a partial.
- */
+/* Whether each iteration of an innermost loop feeds its own element, so no two threads share a partial. */
 static bool feeds_by_column(const Middle *m, const Stmt *feed) {
     const Storage *array = feed->storage;
     const Stmt *inner = definition_of(feed->operands.at[0]);

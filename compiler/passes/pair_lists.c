@@ -135,8 +135,7 @@ void answer_from_lists(Builder *b, const Kernel *kernel, const Stmt *load, const
 
 /* ---- Editing ---- */
 
-/* At the thread level, what replaces a statement may differ between threads as much as anything that it uses.
- */
+/* At the thread level, a statement's replacement is only as uniform as all that it uses. */
 static void inherit_uniformity(Stmt *stmt, void *context) {
     const Stmt *use = context;
     Uniformity level = use->storage->is_thread_own ? VARYING : use->control;

@@ -145,8 +145,7 @@ static Value begin_guarded_axes(Builder *b, Split *s, Value length) {
     return index;
 }
 
-/* `assumed`, if not NULL, gathers the planned conditions under which no guard is needed, and none is built.
- */
+/* With `assumed`, no guard is built: it gathers the planned conditions under which none is needed. */
 static bool split_range(Builder *b, Kernel *kernel, const Stmt *loop, Value *assumed) {
     Copier copier = new_copier(b);
     Split *s = &(Split){.unit = b->program->unit, .kernel = kernel, .loop = loop, .copier = &copier};

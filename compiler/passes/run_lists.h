@@ -5,8 +5,7 @@
 
 #include "compiler/passes/slices.h"
 
-/* Appends the loop, with a new body that the builder is left in. Gives the accumulator that counts the runs.
- */
+/* Appends the loop, and leaves the builder in its new body. Gives the accumulator that counts the runs. */
 Storage *begin_counted_runs(Builder *b, Stmt *runs);
 /* Appends a loop that notes where the runs start, and gives a forall over those with the body that it had. */
 Stmt *list_runs(Builder *b, Stmt *runs);

@@ -17,9 +17,7 @@ typedef struct Scan {
 
 /* ---- scans.c ---- */
 
-/* Planned: the most trips of a loop, or no value. A range that is data is bounded by an array that it
- * indexes.
- */
+/* Planned: the most trips of a loop, or no value. A ragged range is bounded by an array that it indexes. */
 Value most_trips(Builder *b, Stmt *loop);
 /* Appends a copy of the loop's slice, whose range is cut to that bound. */
 Stmt *clone_slice(const Scan *s, const Slice *slice);

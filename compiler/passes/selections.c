@@ -235,8 +235,7 @@ typedef struct Grid {
     Lists lists;
 } Grid;
 
-/* Moves feeds into foralls of their own: one outside any loop, and that of a run where registers will not do.
- */
+/* Gives a feed a forall of its own: outside any loop, and in a run where registers will not do. */
 static void enclose_feeds(Program *program, Block *block, Storage *selection) {
     Builder builder = new_builder(program, block), *b = &builder;
     EACH_TAKEN (stmt, block) {

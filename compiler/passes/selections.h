@@ -52,8 +52,7 @@ void keep_sorted(Program *program, const Kernel *kernel, Block *block, Storage *
 /* For an iteration's own. The second builds nests that go before this one, which then reads their lists. */
 bool can_select_ahead(Builder *b, Stmt *nest, Storage *selection);
 void select_ahead(Builder *b, Kernel *kernel, Stmt *nest, Storage *selection);
-/* For an iteration's only one. The second appends what replaces the nest, which must not be a loop over runs.
- */
+/* For an iteration's only selection, in no loop over runs. The second appends what replaces the nest. */
 bool can_select_in_place(Builder *b, Stmt *nest, Storage *selection);
 void select_in_place(Builder *b, Kernel *kernel, Stmt *nest, Storage *selection);
 /* For the grid's. The second appends the nest without its feeds, and others that add those to the first of

@@ -2,8 +2,7 @@
 
 /* ---- Slices ---- */
 
-/* What sets a variable or local storage, or a BREAK. It has no effect past the scope that begins at `since`.
- */
+/* What sets a variable or local storage, or a BREAK. Its effect ends with the scope begun at `since`. */
 typedef struct Writer {
     Stmt *stmt;
     const void *written;

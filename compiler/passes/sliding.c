@@ -182,8 +182,7 @@ static bool has_windows_within(const Stmt *stmt, const void *b) {
     return count_taps((Builder *)b, stmt).type && most_taps((Builder *)b, stmt->body).type;
 }
 
-/* Up to MAX_F32_CHAIN taps, a sum stays f32. Beyond that a team does well with one axis, and not with more.
- */
+/* Up to MAX_F32_CHAIN taps, a sum stays f32. Beyond that a team does well, but only with one axis. */
 static void fork_by_taps(Builder *b, Kernel *kernel, Stmt *nest) {
     Value taps = most_taps(b, nest->body);
     if (taps.type) {

@@ -6,9 +6,7 @@
 
 #include "compiler/passes/nests.h"
 
-/* If the loop is a clamped window of constant size, appends one of the whole size with a guard, and gives
- * true.
- */
+/* If the loop is a clamped window of constant size, appends a whole one with a guard, and gives true. */
 bool unclamp_window(Builder *b, const Kernel *kernel, Stmt *loop);
 
 #endif

@@ -75,8 +75,7 @@ bool is_plain_stream(const Stream *stream);
 
 Polynomial offset_of(Unit *unit, const Stream *stream);
 
-/* A planned bool: whether vectors of so many iterations, counted from `begin`, each lie within one quotient.
- */
+/* A planned bool: whether vectors of so many iterations, from `begin` on, each lie within one quotient. */
 Value divides_into_vectors(Builder *b, const Streams *streams, Value begin, uint32_t vector);
 
 #endif

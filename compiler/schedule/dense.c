@@ -207,8 +207,7 @@ static void add_long_plans(const Shape *shape, LoopPlans *plans, Wish wish, Brea
     Wish whole = {wish.vector, wish.is_ragged ? has_whole_vectors(shape, wish.vector) : wish.guard, false,
                   true, false};
     bool is_unrolled = may_unroll && add_plan(shape, plans, whole, LENGTH_UNROLLED);
-    /* Shared memory holds little more than registers do, which is worth a plan only for the widest vectors.
-     */
+    /* Shared memory holds little more than registers do, so only the widest vectors get that plan too. */
     if ((wish.may_hold && (!is_unrolled || wish.vector == shape->vector)) || !is_counted)
         add_plan(shape, plans, wish, LENGTH_BOUNDED);
     /* Without a count, nothing says whether long ranges must be split, so those are left to owners. */

@@ -342,8 +342,7 @@ static uint32_t bytes_of(const Hold *hold) {
     return hold->word_count * scalar_size(hold->word);
 }
 
-/* A loop takes a vector's holds before it gives any, so it may give into the room of one that ends with it.
- */
+/* A loop takes a vector's holds before it gives any, so it may reuse the room of one that ends with it. */
 static bool collide(const Finder *f, const Hold *x, const Hold *y) {
     bool are_in_turn = floor_log2(x->taking_loops) <= floor_log2(y->giving_loops) ||
                        floor_log2(y->taking_loops) <= floor_log2(x->giving_loops);

@@ -1,5 +1,4 @@
-/* The nests that passes/team_lists.c makes: a list for each warp where they fit, and else one for the block.
- */
+/* Plans the nests of passes/team_lists.c: a list for each warp where they fit, or one for the block. */
 #include "compiler/ir/entries.h"
 #include "compiler/schedule/mappings.h"
 

@@ -80,25 +80,22 @@ typedef struct DensePlan {
     bool has_remainder; /* an inner range may end with less than a vector */
     bool has_clusters;  /* of a block for each chunk */
     bool has_scans;
-    bool looks_back; /* its one loop scans, and each tile of that is a chunk for any block */
-    uint32_t
-        lane_loads;    /* if so: the earlier chunks' records that a lane reads at each level of their tree */
-    bool is_third;     /* its teams are part of another plan's */
-    bool orders_parts; /* the team meets around each inner loop, as one part stores what another uses */
+    bool looks_back;     /* its one loop scans, and each tile of that is a chunk for any block */
+    uint32_t lane_loads; /* if so: the records that a lane reads at each level of the look-back's tree */
+    bool is_third;       /* its teams are part of another plan's */
+    bool orders_parts;   /* the team meets around each inner loop, as one part stores what another uses */
 
     /* The rest is planned. */
-    Value reach; /* the longest inner range, where an iteration with a team of its own counts a run for each
-                    member */
+    Value reach; /* the longest inner range; an iteration with a team counts a run for each member */
     Value count; /* of outer iterations, if the host knows them */
 
     Value chunks, chunk_runs; /* of each inner range, and a member's loads in each; no runs if it is short */
-    Value
-        are_warps_apart; /* no inner loop has a barrier, so each warp goes round sequential ones by itself */
+    Value are_warps_apart;    /* no inner loop has a barrier, so warps leave sequential loops on their own */
     Sliding sliding;
     Value is_held; /* a chunk's holds are few enough for shared memory */
     /* Whether the nest is split: then each of its `tiles` takes `turns` for each loop. */
     Value is_split, tiles, turns;
-    Value radix_log2; /* of that tree */
+    Value radix_log2; /* of the look-back's tree */
 } DensePlan;
 
 /* ---- A nest whose lanes own outer iterations, and hand their inner ranges to teams ---- */
@@ -138,8 +135,8 @@ typedef struct OwnersPlan {
     Stmts early_loads; /* made first of all, so that they are in flight while the inner loops run */
     bool has_stores, is_ordered;
     bool is_uneven;       /* some range's length is data */
-    uint32_t batches;     /* of a warp's turn, each with an iteration for each lane */
-    uint32_t dealt_warps; /* if so: how many warps take neighbouring iterations */
+    uint32_t batches;     /* in a warp's turn; a batch has an iteration for each lane */
+    uint32_t dealt_warps; /* of an uneven nest: how many warps take neighbouring iterations */
     /* The rest is planned. */
     Value items;      /* a guess at the inner iterations in all */
     Value needs_help; /* whether idle blocks are to take over chunks of long ranges */
@@ -236,12 +233,10 @@ void schedule_kernel(Program *program, Kernel *kernel);
 /* The branch of its fork that a variant takes, if the statement is that fork; otherwise NULL. */
 const Block *branch_taken(const Variant *variant, const Stmt *stmt);
 
-/* The most shares that a loop is cut into. It depends on the source and the settings alone, as the bits do.
- */
+/* The most shares that a loop is cut into. Like the bits, it depends only on the source and settings. */
 uint32_t most_shares(Program *program, const Schedule *schedule, const Stmt *loop);
 
-/* The lanes of a warp, and the warps, that take part in a nest: whole warps, or 2^k lanes of a small block.
- */
+/* The lanes of a warp, and the warps, that work in a nest: whole warps, or 2^k lanes of a small block. */
 uint32_t team_lanes(uint32_t block_size);
 uint32_t team_warps(uint32_t block_size);
 

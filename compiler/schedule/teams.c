@@ -140,8 +140,7 @@ void choose_items(const Shape *shape, DensePlan *plan) {
 
 /* ---- Threads ---- */
 
-/* Where the dense run of a result's items is short, the lanes of a warp go on into the neighbouring results.
- */
+/* Where a result's dense run of items is short, a warp's lanes go on into the neighbouring results. */
 static void interleave(const Shape *shape, const DensePlan *plan, Layout *layout, uint32_t lane_bytes,
                        Value members) {
     Builder *b = shape->s->b;

@@ -16,9 +16,8 @@ struct Bins {
     Storage *array;
     const Monoid *monoid;
     uint32_t room;
-    Hints *hints;     /* or NULL */
-    FixedBins *fixed; /* NULL, or what takes most feeds: wide bins, or the upper half of the room if that is
-                         enough */
+    Hints *hints;         /* or NULL */
+    FixedBins *fixed;     /* NULL, or integer sums that take most feeds: wide, or in the room's upper half */
     const WideBins *wide; /* NULL, or cells that take the first groups */
     Value entries;        /* planned, a power of two */
     Value fits;         /* planned. If it does not, the upper half of the table holds the lower half's tags */
@@ -165,7 +164,7 @@ static Value claims_entry(Lowering *l, const Bins *bins, Value entry, Value inde
     return AND(EQ(holder, tag), has_tag);
 }
 
-/* Its address. The row's part of the index is taken apart, so that a tile's items share its product. */
+/* The address of this thread's entry. The index is split, so that a tile's items share the row's product. */
 static Value own_entry(Builder *b, const Bins *bins, Value index) {
     Value pitch = AS(U32, MUL(bins->copies, cell_size(bins->monoid))), row = u32(0);
     const Stmt *sum = is_false(bins->slides) ? NULL : origin_of(index);
@@ -263,8 +262,7 @@ static void empty_table(Lowering *l, const Bins *bins) {
     }
 }
 
-/* A thread takes a group's copies, in an order that keeps the lanes in different banks, and clears them.
- */
+/* A thread joins and clears a group's copies, in an order that keeps the lanes in different banks. */
 static void gather_copies(Lowering *l, const Bins *bins) {
     Builder *b = l->b;
     Value copies = AS(U32, bins->copies);

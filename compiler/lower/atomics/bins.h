@@ -9,7 +9,7 @@
 
 typedef struct Bins Bins;
 
-/* All of the block must call these three. If it slides, it calls `slide_bins` with each tile's first row. */
+/* All of the block must call these three. `slide_bins` goes before each tile, if the table slides. */
 void begin_bins(Lowering *l, const Stmt *loop, Sliding sliding);
 void slide_bins(Lowering *l, const Stmt *loop, Value first_row);
 void end_bins(Lowering *l, const Stmt *loop);

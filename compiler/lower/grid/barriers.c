@@ -99,8 +99,7 @@ void suspend(Lowering *l, Value is_last, uint32_t next) {
     add_operand(l->b, stmt, u32(next));
 }
 
-/* On a resident grid every block folds the partials. Otherwise the last to arrive does, for the next launch.
- */
+/* On a resident grid every block folds the partials; otherwise the last to arrive, for the next launch. */
 void lower_barrier(Lowering *l, const Settlement *settlement, Site *replacing) {
     Builder *b = l->b;
     const Settlement *pending = settlement ? settlement : &(Settlement){0};

@@ -8,8 +8,7 @@ void lower_collective(Lowering *l, const Stmt *stmt);
 void lower_all_reduce(Lowering *l, const Stmt *stmt);
 void lower_gather(Lowering *l, const Stmt *stmt);
 
-/* Outputs that only atomics feed. The first goes at the kernel's start, for the host; the second at its end.
- */
+/* For outputs that only atomics feed. The host's fold goes at the kernel's start, the device's at its end. */
 void lower_host_fold(Lowering *l);
 void lower_device_fold(Lowering *l);
 

@@ -63,8 +63,7 @@ Site *site_of(Lowering *l, const Stmt *stmt) {
     return site;
 }
 
-/* A slow block may still be folding the last round's buffer, but not the one before: a barrier lies between.
- */
+/* A slow block may still fold the last round's buffer, but not the one before: a barrier lies between. */
 void open_site(Lowering *l, Site *site, Value count) {
     Builder *b = l->b;
     SET(site->buffer, NOT(site->buffer));

@@ -51,8 +51,7 @@ typedef struct Gathering {
 /* Merges them in order. They have these monoids. */
 void gather_rows(Lowering *l, const RowStates *into, Monoids monoids, const Gathering *gathering);
 
-/* For teams of neighbouring lanes: the thread's place in its own, and the lanes that are sure to be with it.
- */
+/* For teams of neighbouring lanes: the thread's place in its team, and the lanes that run with it. */
 Value lane_in_team(Builder *b, const DensePlan *plan);
 Warp own_lanes(Builder *b, const DensePlan *plan);
 

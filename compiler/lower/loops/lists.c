@@ -119,8 +119,7 @@ static Value index_of_item(Builder *b, const Tile *tile, Value item) {
                AS(I64, ADD(MUL(DIV(item, tile->run), AS(U32, tile->pitch)), REM(item, tile->run))));
 }
 
-/* Where most items pass the first sieve, they most likely tie with the threshold, and their indices decide.
- */
+/* Where most items pass the first sieve, they probably tie with the threshold, and their indices decide. */
 static void sift_tile(Selector *s, const OfferingLoop *inner, Tile tile) {
     Lowering *l = s->l;
     Builder *b = l->b;
@@ -147,8 +146,7 @@ static uint32_t count_offers(Block block) {
     return smaller(count, 2);
 }
 
-/* An item that was refused is the first of the next attempt, whatever the sieve says, as it may be half done.
- */
+/* A refused item may be half done, so it comes first in the next attempt, whatever the sieve says. */
 static void offer_tile(Selector *s, const OfferingLoop *inner, const Tiles *tiles) {
     Lowering *l = s->l;
     Builder *b = l->b;

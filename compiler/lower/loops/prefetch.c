@@ -33,7 +33,7 @@ static bool find_slice(Unit *unit, const Stmt *outer, const Inner *inner, Stmts 
     return is_known;
 }
 
-/* Otherwise a turn could be no shorter than one trip to memory, that of this load. */
+/* Without this, each turn would wait for this load to come from memory. */
 static void prefetch_next_turn(Lowering *l, const Stmt *outer, const Stmt *load, Value turn) {
     Builder *b = l->b;
     Value index = load->operands.at[0];

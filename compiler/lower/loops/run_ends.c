@@ -77,8 +77,7 @@ Value tile_of_run(Lowering *l, const RunEnds *ends, Warp warp, Value run) {
                              SUB(run, runs_before_stretch(l, ends, stretch))));
 }
 
-/* Loads the lane's keys and the next one, of which `left` exist. Gives them, and how many others come first.
- */
+/* Loads the lane's keys and the next one, of which `left` exist. `skipped` others come before them. */
 static Values *load_keys(Lowering *l, Marker *m, Value first, Value left, Value *skipped) {
     Builder *b = l->b;
     const Stream *stream = m->keys->all.at;

@@ -28,8 +28,7 @@ static void unroll(Lowering *l, const Stmt *loop, int64_t begin, int64_t end) {
     }
 }
 
-/* After a fault a loop may never end. Threads that go round together must also stop together, so they vote.
- */
+/* After a fault a loop may never end. Threads that loop together must stop together, so they vote. */
 static void leave_after_fault(Lowering *l, const Stmt *loop, Stmt *copy, Value trips) {
     Builder *b = l->b;
     if (!loop->is_lockstep) {

@@ -74,8 +74,7 @@ static void await_phase(Lowering *l, const Task *task, Value tile) {
 }
 
 /* Tickets go phase by phase, so that a turn seldom waits. Every other phase runs backwards, and so starts
- * with what the one before left in the L2 cache.
- */
+ * with what the one before left in the L2 cache. */
 Value take_task(Lowering *l, const Task *task, Value last_tile) {
     Builder *b = l->b;
     const DensePlan *plan = task->plan;

@@ -31,8 +31,7 @@ static Place total_word(Builder *b, const TeamList *list, Value turn) {
     return indexed_place(b, offset_place(list->count, 4), turn, 4);
 }
 
-/* OP_ADD or OP_MAX of a u32. A block takes its words in turn, and clears the next, so one barrier is enough.
- */
+/* OP_ADD or OP_MAX of a u32. A block uses its words in turn and clears the next, so one barrier will do. */
 static Value team_total(Lowering *l, const TeamList *list, Op op, Value own) {
     Builder *b = l->b;
     bool has_whole_warps = list->width % WARP_SIZE == 0;

@@ -1,6 +1,5 @@
 /* The candidates of a topk or bottomk, which a warp or a block keeps in shared memory. They are in no order
- * until the end. An item joins them only if it beats a threshold, which rises whenever the list is thinned.
- */
+ * until the end. An item joins them only if it beats a threshold, which rises when the list is thinned. */
 #ifndef RDSL_LOWER_TEAM_LIST_H
 #define RDSL_LOWER_TEAM_LIST_H
 

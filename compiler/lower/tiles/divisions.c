@@ -36,7 +36,7 @@ static Value is_sure(Builder *b, const Quotient *quotient, const Reciprocal *rec
     return GE(magnitude(b, quotient->value), reciprocal->least);
 }
 
-/* Zeros are common, and need only their sign put right. */
+/* Mends a quotient that is not sure. Zeros are common, and need only their sign put right. */
 static void divide_in_full(Builder *b, const Quotient *quotient, const Reciprocal *reciprocal) {
     Value dividend = quotient->division->operands.at[0], product = MUL(dividend, reciprocal->value);
     Value is_nothing = AND(EQ(dividend, real(F32, 0)), EQ(product, real(F32, 0)));

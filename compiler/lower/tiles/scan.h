@@ -42,8 +42,7 @@ States scan_lanes(Lowering *l, Lanes lanes, States states);
 States new_pass_states(Lowering *l, Monoids monoids, uint32_t rows);
 void prepend_states(Lowering *l, States into, States earlier);
 
-/* Of a target that is read, in a later pass: the item's row before the tile, and within it before the round.
- */
+/* Of a target that a later pass reads: the item's row before the tile, and in it before the round. */
 State state_before_tile(const Tile *tile, uint32_t target, uint32_t item);
 State state_before_round(const Tile *tile, uint32_t target, uint32_t item);
 

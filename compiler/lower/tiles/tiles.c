@@ -144,8 +144,7 @@ static Place step_by(Lowering *l, const Stream *stream, Place place, Value items
                          MUL(AS(I64, items), MUL(lowered(l, stride), stream->storage->element->size)), 1);
 }
 
-/* One addition for each run, where a product would be worked out ahead of the loop, and hold two registers.
- */
+/* One addition for each run. The assembler would hoist a product, and hold two registers for it. */
 static Place walk_along_row(Lowering *l, Walk *walk, uint32_t item) {
     const Stream *stream = walk->stream;
     const Tile *tile = walk->tile;

@@ -10,8 +10,7 @@
 /* The iterations of an outer loop whose inner ranges share a tile. */
 typedef struct TileRows {
     uint32_t count;
-    bool are_adjacent;       /* a run of the tile crosses the rows. Otherwise each row has its items after the
-                                last's */
+    bool are_adjacent;       /* a run of the tile crosses the rows; otherwise they come one after another */
     Value runs[JAMMED_ROWS]; /* i32: how many exist in each row, in place of the tile's bounds */
     void (*enter)(Lowering *l, void *context, uint32_t row); /* binds that iteration's values */
     void *context;
@@ -95,8 +94,7 @@ void read_all_singly(Lowering *l, const Streams *streams, const Tile *tile);
 /* One load for each leaf of each item that exists. */
 void load_singly(Lowering *l, Streams *streams, const Tile *tile);
 
-/* The threads that exchange items when a tile is transposed: `width` neighbours within a warp, or the block.
- */
+/* The threads that exchange a transposed tile's items: `width` neighbours in a warp, or the block. */
 typedef struct Exchange {
     bool is_block;
     Warp warp;

@@ -70,8 +70,7 @@ static void write_piece(Builder *b, Cursor *cursor, Value count, uint32_t bytes,
 }
 
 /* Narrow stores would each write a part of every sector. So a lane whose neighbour has the next vector takes
- * that one's first bytes, and writes from boundary to boundary. Only the ends of such a chain go in pieces.
- */
+ * that one's first bytes, and writes from boundary to boundary. Only such a chain's ends go in pieces. */
 static void write_shifted(Lowering *l, Place place, Packing packing, uint32_t alignment, Values words) {
     Builder *b = l->b;
     Warp warp = active_lanes(b);

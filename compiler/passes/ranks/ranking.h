@@ -1,7 +1,6 @@
 /* Scans of integer counters that data indexes. A few counters that count items are ranked on chip, a stretch
  * of the range at a time; if an iteration has several events, their keys are listed first. Any other events
- * are sorted by counter, by those ranks, a digit at a time; one flat scan then goes through each counter's.
- */
+ * are sorted by counter, by those ranks, a digit at a time; one flat scan then takes each counter's. */
 #ifndef RDSL_PASSES_RANKS_RANKING_H
 #define RDSL_PASSES_RANKS_RANKING_H
 
