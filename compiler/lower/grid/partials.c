@@ -12,7 +12,6 @@ static bool is_other_finish(const Stmt *stmt, const void *finish) {
 }
 
 const Stmt *find_posting_loop(const Lowering *l) {
-    enum { MAX_FIELDS = 16 };
     Block body = l->kernel->body;
     if (l->launch->has_barriers || l->faults.are_possible || l->settings->size_limit ||
         l->slot_outputs.count || has_op(body, OP_ALL_REDUCE))
@@ -28,7 +27,7 @@ const Stmt *find_posting_loop(const Lowering *l) {
     uint32_t fields = 0;
     Storages fed = fed_scalars(l->unit, loop);
     EACH (Storage *, storage, fed) fields += (*storage)->element->leaf_count;
-    return fields <= MAX_FIELDS ? loop : NULL;
+    return fields <= POSTED_LEAVES ? loop : NULL;
 }
 
 static Value buffer_bytes(Builder *b, const Site *site) {
@@ -115,8 +114,7 @@ static States gather_partials(Lowering *l, const Site *site, uint32_t threads) {
 }
 
 bool is_folded_by_warp(const Site *site) {
-    enum { MAX_WARP_COST = 4 };
-    return merge_cost(site->models) <= MAX_WARP_COST;
+    return merge_cost(site->models) <= WARP_MERGE_COST;
 }
 
 /* One warp is quicker than the block, which would have to meet twice more. */

@@ -1,7 +1,5 @@
 #include "compiler/lower/grid/postbox.h"
 
-enum { MAX_BATCH = 4, BATCH_BYTES = 64 };
-
 static uint32_t word_count(Value field) {
     return scalar_size(field.type) == 8 ? 2 : 1;
 }
@@ -47,11 +45,11 @@ static void merge_posted(Lowering *l, States into, Place records, Value pitch, V
                          uint32_t most, bool zeroes) {
     Builder *b = l->b;
     uint32_t size = posted_size(into),
-             batch = larger(smaller(smaller(most, MAX_BATCH), BATCH_BYTES / larger(size, 1)), 1);
+             batch = larger(smaller(smaller(most, POLLED_RECORDS), POLLED_BYTES / larger(size, 1)), 1);
     COUNT (at, begin, end, batch) {
         /* Past the end it polls the last record again, so that all loads go out together. */
-        Place places[MAX_BATCH];
-        States posted[MAX_BATCH];
+        Place places[POLLED_RECORDS];
+        States posted[POLLED_RECORDS];
         for (uint32_t k = 0; k < batch; k++) {
             Value number = k ? MIN(ADD(at, k), SUB(end, 1)) : at;
             places[k] = indexed_place(b, records, MUL(AS(I64, number), pitch), 1);

@@ -6,7 +6,6 @@
 #include "compiler/lower/loops/work_sharing.h"
 #include "compiler/lower/memory.h"
 
-enum { MIN_EXCHANGED_BYTES = 2 << 10, MAX_EXCHANGED_BYTES = 16 << 10 };
 enum { NOTE_FIRST_PIECE = JOB_NOTES, NOTE_SPAN = JOB_NOTES + 4 };
 
 static States fold_chunk(Lowering *l, Inner *inner, Work work, Value chunk) {

@@ -10,9 +10,6 @@
 #include "compiler/lower/tiles/fold.h"
 #include "compiler/lower/tiles/vectors.h"
 
-/* A thread's items at once in the end of a range, which is less than a tile. */
-enum { GUARDED_TILE = 8 };
-
 /* What an OFFER does where it is being lowered. */
 typedef enum Phase { PHASE_PLAIN, PHASE_SIFT, PHASE_SIFT_EXACTLY, PHASE_APPEND } Phase;
 

@@ -1,8 +1,6 @@
 #include "compiler/lower/faults.h"
 #include "compiler/lower/loops/loops.h"
 
-enum { TRIPS_BETWEEN_VOTES = 256 };
-
 static bool is_collective(const Stmt *stmt, const void *context) {
     (void)context;
     return op_info[stmt->op].class == CLASS_COLLECTIVE || is_parallel_loop(stmt) || stmt->op == OP_LOOP ||

@@ -59,13 +59,14 @@ void load_rows(Lowering *l, Records records, Value index, Value row_pitch, const
 }
 
 void gather_rows(Lowering *l, const RowStates *into, Monoids monoids, const Gathering *g) {
-    enum { MAX_BATCH = 8 };
     Builder *b = l->b;
-    uint32_t most = g->is_short ? 1 : g->records.first.space == SPACE_SHARED ? MAX_BATCH / 2 : MAX_BATCH;
+    uint32_t most = g->is_short                              ? 1
+                    : g->records.first.space == SPACE_SHARED ? GATHERED_RECORDS / 2
+                                                             : GATHERED_RECORDS;
     uint32_t batch =
-        floor_power_of_two(smaller(2 * MAX_BATCH / (into->count * merge_cost(into->of[0])), most));
+        floor_power_of_two(smaller(2 * GATHERED_RECORDS / (into->count * merge_cost(into->of[0])), most));
     COUNT (first, g->begin, g->end, MUL(g->step, batch)) {
-        RowStates loaded[MAX_BATCH];
+        RowStates loaded[GATHERED_RECORDS];
         for (uint32_t k = 0; k < batch; k++) {
             Value at = k ? ADD(first, MUL(g->step, k)) : first;
             loaded[k] = new_row_states(l, into->count, monoids);

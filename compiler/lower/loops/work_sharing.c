@@ -5,7 +5,7 @@
 #include "compiler/lower/loops/sweep.h"
 #include "compiler/lower/memory.h"
 
-enum { MAX_POSTERS = 4096, JOB_UNIT = 16, POOL_BASE_BYTES = 4 << 20, PATIENT_POLLS = 24 };
+enum { MAX_POSTERS = 4096, JOB_UNIT = 16, POOL_BASE_BYTES = 4 << 20 };
 
 /* The zeroed part. CLAIMS counts tickets in its lower half and finished shares in its upper. Each warp that
  * has ever posted owns a word from OFFERS on, with its job in the lower half and its unclaimed tasks in the

@@ -150,15 +150,14 @@ void load_states(Lowering *l, Place record, States into) {
 
 void merge_records(Lowering *l, States into, Place records, uint32_t stride, Value begin, Value end,
                    uint32_t usual_count) {
-    enum { MAX_BATCH = 32, BATCH_BYTES = 136, BATCH_COST = 48 };
     Builder *b = l->b;
     uint32_t bytes = 0;
     EACH (State, state, into) bytes += state->limbs ? state->monoid->size : state->monoid->layout->size;
-    uint32_t affordable = smaller(BATCH_BYTES / larger(bytes, 1), BATCH_COST / larger(merge_cost(into), 1));
-    uint32_t batch = larger(1, smaller(smaller(usual_count, MAX_BATCH), affordable));
+    uint32_t affordable = smaller(MERGED_BYTES / larger(bytes, 1), MERGED_COST / larger(merge_cost(into), 1));
+    uint32_t batch = larger(1, smaller(smaller(usual_count, MERGED_RECORDS), affordable));
     COUNT (at, begin, end, batch) {
         Place first = indexed_place(b, records, at, stride);
-        States loaded[MAX_BATCH];
+        States loaded[MERGED_RECORDS];
         for (uint32_t k = 0; k < batch; k++) {
             loaded[k] = new_states_like(l, into);
             WHEN (k ? LT(ADD(at, k), end) : boolean(true))

@@ -2,8 +2,6 @@
 
 /* After the count come three words through which a block joins its warps' numbers. */
 enum { COUNTERS_BYTES = 16, TOTALS = 3 };
-/* The most entries for each member that are counted without a loop. */
-enum { UNROLLED_ENTRIES = 16 };
 
 /* ---- The team ---- */
 
