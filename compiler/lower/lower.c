@@ -108,8 +108,9 @@ static bool uses_shared_array(const Stmt *stmt, const void *context) {
 }
 
 static void (*const mappings[])(Lowering *l, const LoopPlan *plan) = {
-    [MAPPING_FLAT] = lower_flat_loop, [MAPPING_DENSE] = lower_dense_nest, [MAPPING_OWNERS] = lower_by_owners,
-    [MAPPING_RUNS] = lower_runs,      [MAPPING_RANKS] = lower_ranks,      [MAPPING_LISTS] = lower_lists};
+    [MAPPING_FLAT] = lower_flat_loop,  [MAPPING_DENSE] = lower_dense_nest, [MAPPING_OWNERS] = lower_by_owners,
+    [MAPPING_BATCHES] = lower_batches, [MAPPING_RUNS] = lower_runs,        [MAPPING_RANKS] = lower_ranks,
+    [MAPPING_LISTS] = lower_lists};
 
 static void lower_plan(Lowering *l, const LoopPlan *plan) {
     if (!is_true(plan->guard)) begin_if(l->b, plan->guard);

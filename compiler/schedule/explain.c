@@ -270,6 +270,9 @@ static const char *words_for(const Explainer *e, const LoopPlan *plan) {
         return FORMAT("selection: a %s takes each %s, and keeps the candidates for %s in shared memory",
                       plan->lists.width < e->kernel->schedule->block_size ? "warp" : "block",
                       plan->lists.sort->text, plan->lists.sort->storage->name);
+    case MAPPING_BATCHES:
+        return "segments: a warp sorts several batches of iterations by length, a thread owns each, and the "
+               "length decides who helps";
     case MAPPING_OWNERS:
         return "segments: a thread owns each iteration, and the length of an inner range decides who helps";
     default: return "runs: one pass marks the ends of the runs; after a barrier, a thread owns each run";
@@ -288,8 +291,7 @@ static const char *condition_of(const Explainer *e, const LoopPlan *plan) {
                    dense->is_column ? "number of neighbouring columns" : "length of a row", dense->vector);
     if (plan->lists.sort && plan->lists.width < e->kernel->schedule->block_size)
         length = "the ranges are short and many";
-    if (plan->owners.batches > 1)
-        length = "the ranges are tiny and many, so that a warp takes several batches in a turn";
+    if (plan->mapping == MAPPING_BATCHES) length = "the ranges are short and many";
     if (dense->unrolled_runs) length = "a team's registers hold the inner range";
     if (dense->length == LENGTH_BOUNDED)
         length = dense->holds.record ? "the inner range fits this device's shared memory"
@@ -301,7 +303,8 @@ static const char *condition_of(const Explainer *e, const LoopPlan *plan) {
 }
 
 static void explain_loop(Explainer *e, const Stmt *loop) {
-    static const char *const topics[] = {"flat", "rows", "segments", "runs", "ranks", "selection"};
+    static const char *const topics[] = {"flat", "rows",  "segments", "segments",
+                                         "runs", "ranks", "selection"};
     if (loop->purpose) {
         e->first_of_loop = e->remarks.count;
         remark(e, loop->span, "keys", loop->purpose);

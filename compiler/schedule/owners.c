@@ -241,7 +241,13 @@ static Value mean_length(Builder *b, const Kernel *kernel, Value count) {
     return DIV(largest_array(b, kernel), MAX(count, 1));
 }
 
-/* A turn's dealing and its waits for memory cost more than a batch of tiny ranges does. */
+/* It is emptied after each turn, and has room for only one batch. */
+static bool feeds_front(const Stmt *stmt, const void *context) {
+    (void)context;
+    return stmt->sink == SINK_FRONT;
+}
+
+/* A turn's dealing and its waits for memory cost about what a batch of short ranges does. */
 static void add_batched_plan(Scheduler *s, const LoopPlan *plain, LoopPlans *plans) {
     Builder *b = s->b;
     const Stmt *loop = plain->loop;
@@ -249,15 +255,18 @@ static void add_batched_plan(Scheduler *s, const LoopPlan *plain, LoopPlans *pla
     if (s->loop_count > 1 || loop->op == OP_RUNS || !has_planned_range(loop) || !nest->is_uneven ||
         nest->inners.count > 1 || nest->inners.at[0]->is_column || nest->inners.at[0]->is_scanned_column ||
         s->schedule->block_size < WARP_SIZE || s->kernel->is_thread_level || s->settings->size_limit ||
-        fed_scalars(s->unit, loop).count || any_stmt(loop->body, feeds_exact_scalar, NULL))
+        fed_scalars(s->unit, loop).count || any_stmt(loop->body, feeds_front, NULL))
         return;
     Value count = loop_length(b, loop);
     int64_t lanes = (int64_t)most_shares(s->program, s->schedule, loop) * s->schedule->block_size;
     LoopPlan *plan = NEW(s->unit, LoopPlan);
     *plan = *plain;
-    plan->owners.batches = TURN_BATCHES;
-    plan->guard =
-        both(b, LE(mean_length(b, s->kernel, count), BATCHED_MEAN), GE(count, lanes * TURN_BATCHES));
+    const InnerPlan *inner = nest->inners.at[0];
+    Value mean = mean_length(b, s->kernel, count);
+    plan->mapping = MAPPING_BATCHES;
+    plan->owners.is_tiny = inner->is_heavy ? boolean(false) : LE(mean, BATCHED_MEAN);
+    plan->owners.even_length = body_cost(inner->loop->body) > LIGHT_COST ? 1 : EVEN_LENGTH;
+    plan->guard = both(b, LE(mean, SORTED_MEAN), GE(count, lanes * TURN_BATCHES));
     add_alternative(s, plans, plan);
 }
 
@@ -274,7 +283,6 @@ void plan_owners(Scheduler *s, const Stmt *loop, Breadth breadth, LoopPlans *pla
     nest->dealt_warps = smaller(has_runs ? RUN_WARPS : SEGMENT_WARPS, team_warps(s->schedule->block_size));
     plan_inners(s, plan, plan->loop->body);
     plan_help(s, plan->loop, nest);
-    nest->batches = 1;
     if (breadth == BREADTH_ALL && !plans->count) add_batched_plan(s, plan, plans);
     add_alternative(s, plans, plan);
 }
@@ -283,7 +291,6 @@ void plan_owners(Scheduler *s, const Stmt *loop, Breadth breadth, LoopPlans *pla
 Value count_owners(Builder *b, const Kernel *kernel, const LoopPlan *plan, Value count) {
     const OwnersPlan *nest = &plan->owners;
     uint32_t block_size = kernel->schedule->block_size, lanes = team_lanes(block_size);
-    if (nest->batches > 1) return i64((int64_t)nest->batches * WARP_SIZE);
     int64_t warps = (int64_t)most_shares(b->program, kernel->schedule, plan->loop) * team_warps(block_size);
     Value owners = MIN(CEIL_DIV(count, warps), lanes);
     EACH (InnerPlan *, inner, nest->inners) {
@@ -301,7 +308,6 @@ Value count_turns_ahead(Builder *b, const Kernel *kernel, const LoopPlan *plan, 
     uint32_t words = 1;
     EACH (Stream, stream, plan->owners.inners.at[0]->streams->all)
         words = larger(words, stream->element->size / 4);
-    if (plan->owners.batches > 1) return i64(1);
     Value mean = mean_length(b, kernel, count);
     return SELECT(LE(mean, TINY_MEAN / words), i64(2), SELECT(LE(mean, SHORT_MEAN / words), i64(1), i64(0)));
 }

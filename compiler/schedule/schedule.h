@@ -135,10 +135,11 @@ typedef struct OwnersPlan {
     Stmts early_loads; /* made first of all, so that they are in flight while the inner loops run */
     bool has_stores, is_ordered;
     bool is_uneven;       /* some range's length is data */
-    uint32_t batches;     /* in a warp's turn; a batch has an iteration for each lane */
     uint32_t dealt_warps; /* of an uneven nest: how many warps take neighbouring iterations */
+    uint32_t even_length; /* of batches: a turn with no longer range is not worth sorting */
     /* The rest is planned. */
     Value items;      /* a guess at the inner iterations in all */
+    Value is_tiny;    /* of batches: none is, and their items are loaded into the L1 cache */
     Value needs_help; /* whether idle blocks are to take over chunks of long ranges */
 } OwnersPlan;
 
@@ -186,6 +187,7 @@ typedef enum Mapping {
     MAPPING_FLAT,
     MAPPING_DENSE,
     MAPPING_OWNERS,
+    MAPPING_BATCHES,
     MAPPING_RUNS,
     MAPPING_RANKS,
     MAPPING_LISTS
@@ -243,7 +245,7 @@ uint32_t team_warps(uint32_t block_size);
 /* The logarithm of a chunk's items, for a range of this length. It is planned if the length is. */
 Value chunk_shift(Builder *b, Chunking chunking, Value length);
 
-/* How many outer iterations a warp takes in a turn, of `count` in all. */
+/* How many outer iterations a warp owns at once, of `count` in all. */
 Value count_owners(Builder *b, const Kernel *kernel, const LoopPlan *plan, Value count);
 /* How many turns ahead it prefetches their ranges; 0 is not at all. */
 Value count_turns_ahead(Builder *b, const Kernel *kernel, const LoopPlan *plan, Value count);

@@ -13,6 +13,7 @@ void lower_dense_nest(Lowering *l, const LoopPlan *plan);
 void lower_third_loop(Lowering *l, const Stmt *loop);
 void lower_by_owners(Lowering *l, const LoopPlan *plan);
 void lower_lists(Lowering *l, const LoopPlan *plan);
+void lower_batches(Lowering *l, const LoopPlan *plan);
 void lower_runs(Lowering *l, const LoopPlan *plan);
 void lower_ranks(Lowering *l, const LoopPlan *plan);
 /* The RANK within that loop. */

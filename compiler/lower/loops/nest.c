@@ -53,8 +53,7 @@ static Value owns_iteration(Lowering *l, const Sweep *sweep, Value position) {
     Builder *b = l->b;
     Value is_in_slice =
         AND(LT(position, sweep->to), is_zero(sweep->from) ? boolean(true) : GE(position, sweep->from));
-    bool has_all_lanes = is_constant(sweep->owners) && sweep->owners.bits >= WARP_SIZE;
-    return AND(has_all_lanes ? boolean(true) : LT(lane_idx(b), AS(U32, sweep->owners)), is_in_slice);
+    return AND(LT(lane_idx(b), AS(U32, sweep->owners)), is_in_slice);
 }
 
 static States current_states(Lowering *l, const Inner *inner) {
@@ -101,31 +100,11 @@ typedef struct Nested {
     Value turns_ahead; /* planned; 0 if a warp has enough loads in flight without prefetching */
 } Nested;
 
-static void visit_batch(Lowering *l, const Sweep *sweep, Value position, Value is_owner) {
-    Builder *b = l->b;
-    const Nested *nested = sweep->context;
-    bind_value(&l->copier, sweep->loop->results.at[0], ADD(nested->begin, position));
-    lower_owned_body(l, nested->nest, is_owner);
-}
-
-static void visit_batches(Lowering *l, const Sweep *sweep, Value start, Value spread) {
-    Builder *b = l->b;
-    const Nested *nested = sweep->context;
-    touch_turn(l, sweep->loop, nested->nest->inners.at[0],
-               ADD(nested->begin, MIN(ADD(spread, 1), SUB(sweep->count, 1))));
-    Value position = VARIABLE(ADD(start, AS(I64, lane_idx(b))));
-    COUNT (batch, u32(0), u32(nested->nest->plan->batches), 1) {
-        visit_batch(l, sweep, build_snapshot(b, position), owns_iteration(l, sweep, position));
-        SET(position, ADD(position, WARP_SIZE));
-    }
-}
-
 static void visit_iterations(Lowering *l, const Sweep *sweep, Value start) {
     Builder *b = l->b;
     const Nested *nested = sweep->context;
-    const Nest *nest = nested->nest;
-    Value position = ADD(start, AS(I64, MUL(lane_idx(b), nest->plan->batches))),
-          is_owner = owns_iteration(l, sweep, position);
+    Nest *nest = nested->nest;
+    Value position = ADD(start, AS(I64, lane_idx(b))), is_owner = owns_iteration(l, sweep, position);
     Value turn =
         sweep->is_contiguous ? sweep->owners : MUL(sweep->owners, MUL(sweep->shares, team_warp_count(l)));
     /* Lanes that look one iteration further reach the end of the warp's last range too. */
@@ -133,10 +112,8 @@ static void visit_iterations(Lowering *l, const Sweep *sweep, Value start) {
     Lookahead ahead =
         begin_lookahead(l, sweep->loop, nest->inners.at[0], ADD(nested->begin, later), turn,
                         AND(AND(is_owner, GT(nested->turns_ahead, 0)), LT(later, sweep->count)));
-    if (nest->plan->batches > 1)
-        visit_batches(l, sweep, start, position);
-    else
-        visit_batch(l, sweep, position, is_owner);
+    bind_value(&l->copier, sweep->loop->results.at[0], ADD(nested->begin, position));
+    lower_owned_body(l, nest, is_owner);
     end_lookahead(l, &ahead);
 }
 

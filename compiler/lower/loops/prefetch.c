@@ -1,7 +1,6 @@
 #include "compiler/lower/loops/prefetch.h"
 
 #include "compiler/lower/elements.h"
-#include "compiler/lower/loops/sweep.h"
 #include "compiler/lower/memory.h"
 
 enum { MAX_STEPS = 16 };
@@ -65,22 +64,17 @@ Lookahead begin_lookahead(Lowering *l, const Stmt *outer, const Inner *inner, Va
     return ahead;
 }
 
-Value touch_items(Lowering *l, Storage *array, Value first, Value end, uint32_t most) {
+Value touch_items(Lowering *l, Storage *array, Value first, uint32_t count, uint32_t lanes) {
     Builder *b = l->b;
-    const Type *element = array->element;
+    uint32_t size = array->element->size, sector = SECTOR_BYTES / size;
     Value bits = u32(0);
-    if (array->kind != STORAGE_INPUT || array->table || element->size > SECTOR_BYTES ||
-        l->program->is_checked)
-        return bits;
-    uint32_t sector = SECTOR_BYTES / element->size, step = sector * team_warp(l).most;
-    first = MAX(first, 0);
-    Value own = AS(I32, MUL(lane_idx(b), sector));
-    Value left = SUB(AS(I32, MAX(MIN(SUB(MIN(MAX(end, 0), readable_count(b, array)), first), most), 0)), own);
-    Place place = element_place(l, array, ADD(first, AS(I64, own)));
-    for (uint32_t at = 0; at < most; at += step) {
+    if (array->kind != STORAGE_INPUT || array->table || !sector || l->program->is_checked) return bits;
+    Place place = element_place(l, array, lanes > 1 ? ADD(first, AS(I64, MUL(lane_idx(b), sector))) : first);
+    Value is_inside =
+        build_is_below(b, first, MAX(SUB(readable_count(b, array), align_up(count, sector * lanes)), 0));
+    for (uint32_t at = 0; at < count; at += sector * lanes) {
         Value byte = VARIABLE(i32(0));
-        WHEN (GT(left, at))
-            SET(byte, read_leaf(l, array, offset_place(place, at * element->size), (Leaf){U8, 0}, true));
+        WHEN (is_inside) SET(byte, read_leaf(l, array, offset_place(place, at * size), (Leaf){U8, 0}, true));
         bits = OR(bits, AS(U32, byte));
     }
     return bits;
@@ -93,21 +87,33 @@ void await_touches(Lowering *l, Value bits) {
         WHEN (EQ(bits, ADD(AS(U32, grid_size(l)), UINT8_MAX))) prefetch(b, "L2", workspace_place(l, i64(0)));
 }
 
-void touch_turn(Lowering *l, const Stmt *outer, const Inner *inner, Value index) {
+Peek find_peek(Lowering *l, const Stmt *outer, const Inner *inner) {
+    Peek peek = {outer, inner, {0}};
+    bool is_known = !l->program->is_checked && find_slice(l->unit, outer, inner, &peek.slice) &&
+                    add_slice(l->unit, outer, inner->plan.loop->operands.at[1], &peek.slice, 0);
+    return is_known ? peek : (Peek){0};
+}
+
+void peek_at(Lowering *l, const Peek *peek, Value index) {
+    bind_value(&l->copier, peek->outer->results.at[0], index);
+    EACH (Stmt *, stmt, peek->slice) copy_stmt(&l->copier, *stmt);
+}
+
+void prefetch_first_items(Lowering *l, const Inner *inner) {
+    EACH (Stream, stream, inner->plan.streams->all)
+        if (!stream->is_store)
+            prefetch(l->b, "L2", stream_place(l, stream, lowered(l, inner->plan.loop->operands.at[0])));
+}
+
+void touch_first_items(Lowering *l, const Inner *inner, uint32_t count) {
     Builder *b = l->b;
-    Warp warp = team_warp(l);
-    Stmts slice = {0};
     Value bits = u32(0);
-    if (l->program->is_checked || !find_slice(l->unit, outer, inner, &slice)) return;
-    bind_value(&l->copier, outer->results.at[0], index);
-    EACH (Stmt *, stmt, slice) copy_stmt(&l->copier, *stmt);
-    EACH (Stream, stream, inner->plan.streams->all) {
-        if (stream->is_store || !is_plain_stream(stream)) continue;
-        Value own = stream_element(l, stream, lowered(l, inner->plan.loop->operands.at[0]));
-        bits = OR(bits, touch_items(l, stream->storage, value_in_lane(b, warp, own, u32(0)),
-                                    value_in_last_lane(b, warp, own),
-                                    (BATCHED_MEAN + 1) * TURN_BATCHES * WARP_SIZE));
-    }
+    EACH (Stream, stream, inner->plan.streams->all)
+        if (!stream->is_store && is_plain_stream(stream))
+            bits =
+                OR(bits, touch_items(l, stream->storage,
+                                     stream_element(l, stream, lowered(l, inner->plan.loop->operands.at[0])),
+                                     count, 1));
     await_touches(l, bits);
 }
 
@@ -123,9 +129,6 @@ void end_lookahead(Lowering *l, const Lookahead *ahead) {
                 if ((*stmt)->op == OP_LOAD)
                     bind_value(&l->copier, *leaf, build_snapshot(b, ahead->loaded.at[taken++]));
         }
-        EACH (Stream, stream, ahead->inner->plan.streams->all)
-            if (!stream->is_store)
-                prefetch(b, "L2",
-                         stream_place(l, stream, lowered(l, ahead->inner->plan.loop->operands.at[0])));
+        prefetch_first_items(l, ahead->inner);
     }
 }

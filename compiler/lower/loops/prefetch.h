@@ -18,11 +18,23 @@ Lookahead begin_lookahead(Lowering *l, const Stmt *outer, const Inner *inner, Va
                           Value exists);
 void end_lookahead(Lowering *l, const Lookahead *ahead);
 
-/* A warp loads a byte of each sector of up to `most` elements, so that the L1 cache has them for its next
- * batches. It must then await what this gives. All of the warp must call these three. */
-Value touch_items(Lowering *l, Storage *array, Value first, Value end, uint32_t most);
+/* Loads a byte of each sector of so many elements, so that the L1 cache has them for the next batches; none
+ * if they are not all in the array. `lanes` is 1, or the warp's if they share the work. What it gives must be
+ * awaited. */
+Value touch_items(Lowering *l, Storage *array, Value first, uint32_t count, uint32_t lanes);
 void await_touches(Lowering *l, Value bits);
-/* Touches what the inner loop reads, from the first lane's iteration up to the last lane's. */
-void touch_turn(Lowering *l, const Stmt *outer, const Inner *inner, Value index);
+
+/* What finds an inner range and its streams in any outer iteration, with no effect. */
+typedef struct Peek {
+    const Stmt *outer;
+    const Inner *inner; /* NULL if nothing can */
+    Stmts slice;
+} Peek;
+
+Peek find_peek(Lowering *l, const Stmt *outer, const Inner *inner);
+/* Binds their values in this iteration, which the other two then use. */
+void peek_at(Lowering *l, const Peek *peek, Value index);
+void prefetch_first_items(Lowering *l, const Inner *inner);
+void touch_first_items(Lowering *l, const Inner *inner, uint32_t count);
 
 #endif

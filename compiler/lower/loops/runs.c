@@ -112,15 +112,14 @@ static void prefetch_tile(Lowering *l, const Runs *runs, Storages arrays, Value 
 }
 
 /* `touched`, a u32 variable, is how far into the tile the L1 cache has been filled. */
-static void touch_for_batch(Lowering *l, const Runs *runs, Storages arrays, const RunTile *tile, Value rank,
+static void touch_for_batch(Lowering *l, Storages arrays, const RunTile *tile, Value rank,
                             Value touched) {
     Builder *b = l->b;
     Value end = AS(U32, read_memory(b, indexed_place(b, tile->list, rank, 2), U16));
     WHEN (any_in_warp(b, team_warp(l), GT(end, touched))) {
         Value bits = u32(0), first = ADD(tile->first_key, AS(I64, touched));
         EACH (Storage *, array, arrays)
-            bits = OR(bits, touch_items(l, *array, first, ADD(tile->first_key, runs->ends.tile_keys),
-                                        TOUCHED_KEYS));
+            bits = OR(bits, touch_items(l, *array, first, TOUCHED_KEYS, team_warp(l).most));
         await_touches(l, bits);
         SET(touched, ADD(touched, TOUCHED_KEYS));
     }
@@ -149,7 +148,7 @@ static void visit_tile(Lowering *l, const Sweep *sweep, Value part) {
                   touched = VARIABLE(u32(0));
             WHEN (are_many) prefetch_tile(l, runs, storages_without(l->unit, all, items), tile.first_key);
             COUNT (rank, SELECT(runs->are_few, own_rank, u32(0)), end_rank, warp.most) {
-                WHEN (are_many) touch_for_batch(l, runs, all, &tile, rank, touched);
+                WHEN (are_many) touch_for_batch(l, all, &tile, rank, touched);
                 visit_batch(l, sweep, &tile, rank, end_rank);
             }
         }
