@@ -103,6 +103,20 @@ def test_a_cut_gradient_warns_once(paired):
     assert [(each.category, each.filename) for each in caught] == [(rdslc.GradientWarning, __file__)]
 
 
+@pytest.mark.parametrize("is_paired", [False, True])
+@pytest.mark.parametrize("x_needs_one", [False, True])
+def test_a_scalar_that_needs_a_gradient_is_warned_of(is_paired, x_needs_one):
+    module = rdslc.compile(
+        """kernel f(x: [n]f64, t: f64, out y: [n]f64) { forall i in 0..n { y[i] = x[i] * t; } }
+        kernel b(t: f64, grad_y: [n]f64, out grad_x: [n]f64) { forall i in 0..n { grad_x[i] = grad_y[i] * t; } }""",
+        device=DEVICE,
+    )
+    scale, x = module.f.with_backward(module.b) if is_paired else module.f, leaf(3).detach()
+    assert torch.equal(scale(x, torch.tensor(2.0)), 2 * x)
+    with pytest.warns(rdslc.GradientWarning):
+        scale(x.requires_grad_(x_needs_one), torch.tensor(2.0, requires_grad=True))
+
+
 def test_a_repeated_call_binds_nothing_and_still_heeds_autograd_and_tracers(monkeypatch):
     module = rdslc.load(ROOT / "tests/python/derivatives.rdsl", device=DEVICE)
     square = module.square.with_backward(module.square_backward)

@@ -112,8 +112,7 @@ static void prefetch_tile(Lowering *l, const Runs *runs, Storages arrays, Value 
 }
 
 /* `touched`, a u32 variable, is how far into the tile the L1 cache has been filled. */
-static void touch_for_batch(Lowering *l, Storages arrays, const RunTile *tile, Value rank,
-                            Value touched) {
+static void touch_for_batch(Lowering *l, Storages arrays, const RunTile *tile, Value rank, Value touched) {
     Builder *b = l->b;
     Value end = AS(U32, read_memory(b, indexed_place(b, tile->list, rank, 2), U16));
     WHEN (any_in_warp(b, team_warp(l), GT(end, touched))) {

@@ -13,6 +13,7 @@ from ._extension import take_shortcut
 from ._gradients import Pairing
 from ._launcher import Launcher
 from ._memory import HOST, Hazards
+from ._native import Access
 from ._operands import Operand, leading, members_of, type_name_of
 from ._program import Program, Specialty
 from ._shortcuts import Shortcut
@@ -135,8 +136,11 @@ class Kernel:
 
     def _launch(self, args: tuple[Any, ...], kwargs: dict[str, Any], given: Arguments) -> Any:
         launcher, arguments, operands = self._prepare(given)
+        values = {p.name: given.get(p.name) for p in self._signature.inputs if p.access is Access.VALUE}
+        if scalars := _torch_operators.tensors_in(values):
+            _torch_operators.pytorch().tell_autograd(self._hazards, scalars, ())
         results = launcher.run(arguments, operands)
-        if len(given) == len(args) + len(kwargs):
+        if len(given) == len(args) + len(kwargs) and not scalars:
             self._remember(_shortcuts.record(launcher, len(args), tuple(kwargs), arguments, operands))
         return results
 

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 from ._gradients import Pairing
+from ._native import Access
 from ._signature import Arguments
 from ._torch_operators import pytorch, tensors_in
 
@@ -27,7 +28,9 @@ class Recipe:
         tensors = {name for name, value in given.items() if isinstance(value, torch.Tensor)}
         self._inputs = [at[name] for name in pairing.inputs if name in tensors]
         self.gradients = [index for index, name in enumerate(pairing.inputs) if name in tensors]
-        self._cut = [at[name] for name in pairing.without_gradient]
+        scalars = [p.name for p in signature.inputs if p.access is Access.VALUE and p.name in tensors]
+        self._without_gradient = [*pairing.without_gradient, *scalars]
+        self._cut = [at[name] for name in self._without_gradient]
         self._written = [param.name for param in signature.outputs if param.name in given]
         self.templated = [at[name] for name in pairing.templated]
         at |= {param.name: index for index, param in enumerate(signature.outputs, len(given))}
@@ -62,7 +65,7 @@ class Recipe:
                 raise TypeError(f"'{name}' has a gradient, so the call must allocate it")
         read, written = (
             tensors_in({name: given[name] for name in names})
-            for names in (self.pairing.without_gradient, self._written)
+            for names in (self._without_gradient, self._written)
         )
         self._pytorch.tell_autograd(self.pairing.hazards, read, written)
 
