@@ -271,8 +271,10 @@ static const char *words_for(const Explainer *e, const LoopPlan *plan) {
                       plan->lists.width < e->kernel->schedule->block_size ? "warp" : "block",
                       plan->lists.sort->text, plan->lists.sort->storage->name);
     case MAPPING_BATCHES:
-        return "segments: a warp sorts several batches of iterations by length, a thread owns each, and the "
-               "length decides who helps";
+        return FORMAT("segments: a warp %s several batches of iterations%s; a thread owns each, and its "
+                      "length decides who helps",
+                      plan->owners.sorts ? "sorts" : "takes",
+                      plan->owners.sorts ? " by length" : " at a time");
     case MAPPING_OWNERS:
         return "segments: a thread owns each iteration, and the length of an inner range decides who helps";
     default: return "runs: one pass marks the ends of the runs; after a barrier, a thread owns each run";

@@ -32,6 +32,10 @@ static void count_other_access(Stmt *stmt, void *context) {
         stmt->storage->kind != STORAGE_LOCAL && !stream_of(tally->streams, stmt, NULL))
         tally->lead -=
             affine_in(tally->unit, stmt->operands.at[0], tally->loop, &index) && !is_zero(index.stride);
+    /* Atomics cost a turn for each sector that a warp's lanes touch, which outweighs any loads. */
+    if (feeds_bins(stmt) && affine_in(tally->unit, stmt->operands.at[0], tally->loop, &index) &&
+        has_unit_stride(&index))
+        tally->lead -= MAX_STREAMS;
 }
 
 /* A thread that takes neighbouring items keeps the lanes of every other access apart, so most must be
@@ -74,7 +78,10 @@ static void choose_tile(const Scheduler *s, const Stmt *loop, FlatPlan *flat, bo
     uint32_t items = loop->is_isolated
                          ? 1
                          : vector * floor_power_of_two(smaller(bytes / larger(vector * loaded, 1), most));
-    while (items > 1 && (uint64_t)items * cost > (has_vectors ? FLAT_COST : SCALAR_COST)) items /= 2;
+    /* Most of a search's cost is off its usual path. */
+    bool searches = has_op(loop->body, OP_ADD_KEY) || has_op(loop->body, OP_FIND);
+    uint32_t most_cost = has_vectors && !searches ? FLAT_COST : SCALAR_COST;
+    while (items > 1 && (uint64_t)items * cost > most_cost) items /= 2;
     if (loop->purpose) items = smaller(items, larger(vector, TABLE_ITEMS));
     const Settings *settings = loop->is_isolated || loop->purpose ? &(Settings){0} : s->settings;
     flat->items = settings->items_per_thread;

@@ -264,9 +264,9 @@ static void add_batched_plan(Scheduler *s, const LoopPlan *plain, LoopPlans *pla
     const InnerPlan *inner = nest->inners.at[0];
     Value mean = mean_length(b, s->kernel, count);
     plan->mapping = MAPPING_BATCHES;
-    plan->owners.is_tiny = inner->is_heavy ? boolean(false) : LE(mean, BATCHED_MEAN);
-    plan->owners.even_length = body_cost(inner->loop->body) > LIGHT_COST ? 1 : EVEN_LENGTH;
-    plan->guard = both(b, LE(mean, SORTED_MEAN), GE(count, lanes * TURN_BATCHES));
+    plan->owners.sorts = body_cost(inner->loop->body) >= SORTED_COST && !inner->scan;
+    plan->guard =
+        both(b, LE(mean, plan->owners.sorts ? SORTED_MEAN : BATCHED_MEAN), GE(count, lanes * TURN_BATCHES));
     add_alternative(s, plans, plan);
 }
 

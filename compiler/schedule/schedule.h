@@ -135,11 +135,10 @@ typedef struct OwnersPlan {
     Stmts early_loads; /* made first of all, so that they are in flight while the inner loops run */
     bool has_stores, is_ordered;
     bool is_uneven;       /* some range's length is data */
+    bool sorts;           /* of batches: a turn's ranges are dealt to them by length */
     uint32_t dealt_warps; /* of an uneven nest: how many warps take neighbouring iterations */
-    uint32_t even_length; /* of batches: a turn with no longer range is not worth sorting */
     /* The rest is planned. */
     Value items;      /* a guess at the inner iterations in all */
-    Value is_tiny;    /* of batches: none is, and their items are loaded into the L1 cache */
     Value needs_help; /* whether idle blocks are to take over chunks of long ranges */
 } OwnersPlan;
 

@@ -74,47 +74,33 @@ def test_whole_vectors_are_read_at_once():
 
 
 SHORT = """
-kernel segments(x: [n]i32, offsets: [m + 1]i32, out y: [m]i32) {
+type Total = sum<f32>;
+kernel segments(x: [n]f32, offsets: [m + 1]i32, inout y: [m]f32) {
     forall s in 0..m {
-        var total: sum<i32>;
+        var total: Total;
         forall i in offsets[s]..offsets[s + 1] { total <- x[i]; }
-        y[s] = total;
+        y[s] += total + 1;
     }
 }"""
+COUNT = 1_100_003
 
 
-def some_lengths(draw, kind, count=1_100_003):
-    skewed = np.minimum(draw.random(count) ** -0.8, 9999).astype(int) - draw.integers(0, 2, count)
-    return {"tiny": draw.integers(0, 3, count), "even": np.full(count, 5), "skewed": skewed, "sorted": np.sort(skewed)}[kind]
+def some_lengths(draw, kind):
+    skewed = np.minimum(draw.random(COUNT) ** -0.5, 9999).astype(int) - draw.integers(0, 2, COUNT)
+    return {"tiny": draw.integers(0, 3, COUNT), "even": np.full(COUNT, 2), "skewed": skewed, "sorted": np.sort(skewed)}[kind]
 
 
 @pytest.mark.parametrize("kind", ["tiny", "even", "skewed", "sorted"])
-def test_a_million_short_segments_and_a_few_long_ones(kind):
-    module, draw = rdslc.compile(SHORT, device=DEVICE), np.random.default_rng(0)
+@pytest.mark.parametrize(("total", "words"), [("sum<f32>", "takes several batches"), ("exact_sum<f32>", "sorts several")])
+def test_each_of_a_million_short_segments_is_taken_once(total, words, kind):
+    kernel, draw = rdslc.compile(SHORT, defines={"Total": total}, device=DEVICE).segments, np.random.default_rng(0)
     lengths = some_lengths(draw, kind)
     lengths[[5, 900_000, -1]] = 40, 70_000, 600
     offsets = np.concatenate([[0], lengths.cumsum()]).astype(np.int32)
-    x = draw.integers(-99, 99, offsets[-1], np.int32)
-    assert "several batches" in module.segments.explain(x, offsets)
-    np.testing.assert_array_equal(module.segments(x, offsets), np.diff(np.append(0, x.cumsum())[offsets]))
-    for wrong in (-(2**31), 2**31 - 1):
-        offsets[1_000_032] = wrong
-        with pytest.raises(rdslc.Fault, match="out of range for 'x'"):
-            module.segments(x, offsets)
-
-
-@pytest.mark.parametrize("length", [3, 40, 600])
-def test_a_turn_of_ranges_that_are_all_alike(length):
-    """Ranges may overlap, so the array need not be long. Each is counted once, whatever its place in its turn."""
-    source = """kernel widest(x: [n]i32, first: [m]i32, length: [m]i32, inout y: [m]i64) {
-        forall s in 0..m {
-            var best: argmax<i32>;
-            forall i in first[s]..first[s] + length[s] { best <- (x[i], i); }
-            y[s] += best.index + 2;
-        }
-    }"""
-    count, x = 1_081_600, np.arange(4_000_000, dtype=np.int32)
-    first = np.arange(count, dtype=np.int32)
-    lengths, y = np.where(first % (count // 8) < 64, length, 0).astype(np.int32), np.zeros(count, np.int64)
-    rdslc.compile(source, device=DEVICE).widest(x, first, lengths, y)
-    np.testing.assert_array_equal(y, np.where(lengths, first + length + 1, 1))
+    x, y = draw.integers(-99, 99, offsets[-1]), np.zeros(COUNT, np.float32)
+    assert words in kernel.explain(np.float32(x), offsets, y)
+    kernel(np.float32(x), offsets, y)
+    np.testing.assert_array_equal(y, np.diff(np.append(0, x.cumsum())[offsets]) + 1)
+    offsets[1_000_032] = 2**31 - 1 if kind == "tiny" else -(2**31)
+    with pytest.raises(rdslc.Fault, match="out of range for 'x'"):
+        kernel(np.float32(x), offsets, y)

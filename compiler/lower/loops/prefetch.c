@@ -99,7 +99,7 @@ void peek_at(Lowering *l, const Peek *peek, Value index) {
     EACH (Stmt *, stmt, peek->slice) copy_stmt(&l->copier, *stmt);
 }
 
-void prefetch_first_items(Lowering *l, const Inner *inner) {
+static void prefetch_first_items(Lowering *l, const Inner *inner) {
     EACH (Stream, stream, inner->plan.streams->all)
         if (!stream->is_store)
             prefetch(l->b, "L2", stream_place(l, stream, lowered(l, inner->plan.loop->operands.at[0])));

@@ -32,9 +32,8 @@ typedef struct Peek {
 } Peek;
 
 Peek find_peek(Lowering *l, const Stmt *outer, const Inner *inner);
-/* Binds their values in this iteration, which the other two then use. */
+/* Binds their values in this iteration, which the next function then uses. */
 void peek_at(Lowering *l, const Peek *peek, Value index);
-void prefetch_first_items(Lowering *l, const Inner *inner);
 void touch_first_items(Lowering *l, const Inner *inner, uint32_t count);
 
 #endif
