@@ -215,9 +215,11 @@ static bool is_noncoherent_read(const Stmt *stmt, const void *context) {
     return stmt->op == OP_READ && stmt->access.cache == LOAD_NC;
 }
 
-/* A launch that faulted may have left a board half used. A cluster has none, and its blocks end together. */
+/* A launch that faulted may have left a board half used. Without one, blocks are spared the wait for the
+ * check's load. */
 static bool begins_with_fault_check(const Lowering *l) {
-    return l->kernel->schedule->nest_count && l->faults.are_possible && !l->variant->cluster.type;
+    return l->kernel->schedule->nest_count && l->faults.are_possible && !l->variant->cluster.type &&
+           has_zeroed_workspace(l);
 }
 
 /* Starting while the launch before it ends saves a kernel a fraction of a microsecond. A resident grid needs
@@ -233,7 +235,6 @@ static void lower_body(Lowering *l) {
     l->is_alone = new_grid_variable(l, boolean(false));
     lower_host_fold(l);
     l->posting_loop = find_posting_loop(l);
-    if (begins_with_fault_check(l)) exit_if(l->b, any_in_block(l->b, is_fault_reported(l)));
     lower_block(l, l->kernel->body);
     lower_device_fold(l);
     report_faults(l);
@@ -288,6 +289,7 @@ Launch *lower_variant(Program *program, const Kernel *kernel, const Variant *var
     builder.block = &whole;
     launch->may_start_early = may_start_early(l);
     if (launch->may_start_early) build_stmt(&builder, OP_AWAIT_STREAM);
+    if (begins_with_fault_check(l)) exit_if(l->b, any_in_block(l->b, is_fault_reported(l)));
     propagate_constants(program, &l->entry);
     if (has_op(l->entry, OP_SUSPEND)) {
         eliminate_dead_code(program, &l->entry);

@@ -85,6 +85,10 @@ Value reserve_zeroed(Lowering *l, Value bytes) {
     return take(l->b, &l->memory.zeroed_bytes, bytes, LINE_BYTES);
 }
 
+bool has_zeroed_workspace(const Lowering *l) {
+    return !same_value(l->memory.zeroed_bytes, i64(HEADER_BYTES));
+}
+
 Place workspace_place(Lowering *l, Value offset) {
     return indexed_place(l->b, global_place(l->launch->workspace), offset, 1);
 }

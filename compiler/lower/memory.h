@@ -19,6 +19,8 @@ void end_memory(Lowering *l);
  * sizes. */
 Value reserve_workspace(Lowering *l, Value bytes);
 Value reserve_zeroed(Lowering *l, Value bytes);
+/* Whether `reserve_zeroed` was called. */
+bool has_zeroed_workspace(const Lowering *l);
 Place workspace_place(Lowering *l, Value offset);
 
 /* Room for a collective's steps. It may be written at once, so each use ends with a barrier. */
