@@ -32,7 +32,9 @@ static void check_declared_size(Unit *unit, const Stmt *stmt) {
         if (needs_constant ? !is_constant(size) || integer_of(size) < 0 : !is_planned(size)) {
             unit_error(unit, stmt->span, "the size of '%s' must be %s", storage->name,
                        needs_constant ? "a constant" : "known before the launch");
-            if (needs_constant) unit_hint(unit, "an array whose size depends on the inputs is 'global', and stands before the loops, with a row for each iteration that needs one");
+            if (needs_constant)
+                unit_hint(unit, "an array whose size depends on the inputs is 'global', and stands before "
+                                "the loops, with a row for each iteration that needs one");
             return;
         }
         if (needs_constant) bytes *= (double)integer_of(size);

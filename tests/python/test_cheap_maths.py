@@ -20,7 +20,9 @@ kernel by_constants(x: [n]f32, out y: [n]f32, out z: [n]f32) {
 }
 kernel twice(x: [n]f32, d: f32, out y: [n]f32) { forall i in 0..n { y[i] = x[i] / d / d; } }
 """
-EDGES = np.float32([0, 2**-149, 2**-127, 2**-126, 2**-103, 2**-99, 1, 3, 2**125, 2**127, 3.4e38, np.inf, np.nan])
+EDGES = np.float32(
+    [0, 2**-149, 2**-127, 2**-126, 2**-103, 2**-99, 1, 3, 2**125, 2**127, 3.4e38, np.inf, np.nan]
+)
 
 
 def assert_same(got, expected):
@@ -37,7 +39,8 @@ def near_midpoints(draw, rows):
     """Quotients of 24-bit integers that are as close as can be to the middle of two floats."""
     divisors = [int(d) | 1 for d in draw.integers(2**23, 2**24, rows)]
     dividends = [
-        [round((pow(d, -1, 2**25) * k % 2**25 | 2**24) * d / 2**25) for k in range(-15, 16, 2)] for d in divisors
+        [round((pow(d, -1, 2**25) * k % 2**25 | 2**24) * d / 2**25) for k in range(-15, 16, 2)]
+        for d in divisors
     ]
     return np.float32(dividends), np.float32(divisors)
 
@@ -75,8 +78,14 @@ MAXIMA = {
     "a sequential loop": ("for c in 0..n { top <- x[r, c]; } let t = top;", lambda x: x.max(1)),
     "a shorter range": ("forall c in 0..n - 1 { top <- x[r, c]; } let t = top;", lambda x: x[:, :-1].max(1)),
     "a later start": ("forall c in 1..n { top <- x[r, c]; } let t = top;", lambda x: x[:, 1:].max(1)),
-    "a condition": ("forall c in 0..n { if c % 2 == 0 { top <- x[r, c]; } } let t = top;", lambda x: x[:, ::2].max(1)),
-    "a break": ("for c in 0..n { top <- x[r, c]; if c == 1 { break; } } let t = top;", lambda x: x[:, :2].max(1)),
+    "a condition": (
+        "forall c in 0..n { if c % 2 == 0 { top <- x[r, c]; } } let t = top;",
+        lambda x: x[:, ::2].max(1),
+    ),
+    "a break": (
+        "for c in 0..n { top <- x[r, c]; if c == 1 { break; } } let t = top;",
+        lambda x: x[:, :2].max(1),
+    ),
     "another row": ("forall c in 0..n { top <- x[0, c]; } let t = top;", lambda x: x[[0] * len(x)].max(1)),
     "another value": ("forall c in 0..n { top <- -x[r, c]; } let t = top;", lambda x: (-x).max(1)),
     "an earlier read": ("top <- 0; let t = top; forall c in 0..n { top <- x[r, c]; }", lambda x: 0 * x[:, 0]),

@@ -87,13 +87,23 @@ COUNT = 1_100_003
 
 def some_lengths(draw, kind):
     skewed = np.minimum(draw.random(COUNT) ** -0.5, 9999).astype(int) - draw.integers(0, 2, COUNT)
-    return {"tiny": draw.integers(0, 3, COUNT), "even": np.full(COUNT, 2), "skewed": skewed, "sorted": np.sort(skewed)}[kind]
+    return {
+        "tiny": draw.integers(0, 3, COUNT),
+        "even": np.full(COUNT, 2),
+        "skewed": skewed,
+        "sorted": np.sort(skewed),
+    }[kind]
 
 
 @pytest.mark.parametrize("kind", ["tiny", "even", "skewed", "sorted"])
-@pytest.mark.parametrize(("total", "words"), [("sum<f32>", "takes several batches"), ("exact_sum<f32>", "sorts several")])
+@pytest.mark.parametrize(
+    ("total", "words"), [("sum<f32>", "takes several batches"), ("exact_sum<f32>", "sorts several")]
+)
 def test_each_of_a_million_short_segments_is_taken_once(total, words, kind):
-    kernel, draw = rdslc.compile(SHORT, defines={"Total": total}, device=DEVICE).segments, np.random.default_rng(0)
+    kernel, draw = (
+        rdslc.compile(SHORT, defines={"Total": total}, device=DEVICE).segments,
+        np.random.default_rng(0),
+    )
     lengths = some_lengths(draw, kind)
     lengths[[5, 900_000, -1]] = 40, 70_000, 600
     offsets = np.concatenate([[0], lengths.cumsum()]).astype(np.int32)

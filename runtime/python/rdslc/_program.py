@@ -52,9 +52,7 @@ class Program:
         self._start_afresh()
         after_fork(self, Program._start_afresh)
         # Left for later, the host's part would write to outputs that the caller may have dropped.
-        combines_on_host = b"combine=host" in settings or re.search(
-            rb"//! defaults .*combine=host", text
-        )
+        combines_on_host = b"combine=host" in settings or re.search(rb"//! defaults .*combine=host", text)
         self.always_waits = bool(combines_on_host or self.processes)
 
     @property
