@@ -21,7 +21,7 @@ extern "C" {
 #define RDSL_API
 #endif
 
-#define RDSL_VERSION "1.0.1"
+#define RDSL_VERSION "1.1.0"
 #define RDSL_MODULE_FORMAT 2 /* the newest format that this release loads */
 #define RDSL_MAX_RANK 4
 #define RDSL_MAX_LIST 4096 /* arrays in a list */
