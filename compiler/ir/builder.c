@@ -80,7 +80,7 @@ static bool has_exact_reciprocal(Value divisor) {
 
 Value build_pure(Builder *b, Op op, Scalar type, Scalar memory_type, const Value *operands, uint32_t count) {
     if (is_never_positive(op, operands)) return boolean(false);
-    if (op == OP_DIV && has_exact_reciprocal(operands[1]))
+    if (count == 2 && op == OP_DIV && has_exact_reciprocal(operands[1]))
         return build_binary(b, OP_MUL, operands[0], real(type, 1 / real_of(operands[1])));
     Value known = fold(op, type, memory_type, operands, count);
     if (known.type == VOID) known = plan_operation(b->program, op, type, operands, count);

@@ -34,18 +34,17 @@ Value are_neighbours_aligned(Lowering *l, Block block) {
 
 static void read_apart(Lowering *l, const Stmt *load, Place first, Values words) {
     Builder *b = l->b;
-    uint32_t size = load->storage->element->size, word_size = scalar_size(words.at[0].type);
-    for (uint32_t at = 0; at < load->neighbours * size; at += size) {
-        Value word = words.at[at / word_size];
-        mark_iteration(l, load, at / size);
-        Value item = read_leaf(l, load->storage, first,
-                               (Leaf){size == 1   ? U8
-                                      : size == 2 ? U16
-                                                  : word.type,
-                                      at},
-                               false);
-        item = SHL(AS(word.type, item), 8LL * (at % word_size));
-        SET(word, at % word_size ? OR(word, item) : item);
+    uint32_t size = load->storage->element->size, word_size = larger(size, 4),
+             bytes = load->neighbours * size;
+    Scalar type = size == 1 ? U8 : size == 2 ? U16 : size == 4 ? U32 : U64;
+    for (uint32_t i = 0; i < words.count; i++) {
+        Value word = words.at[i];
+        for (uint32_t at = i * word_size; at < smaller((i + 1) * word_size, bytes); at += size) {
+            mark_iteration(l, load, at / size);
+            Value item = read_leaf(l, load->storage, first, (Leaf){type, at}, false);
+            item = SHL(AS(word.type, item), 8LL * (at % word_size));
+            SET(word, at % word_size ? OR(word, item) : item);
+        }
     }
 }
 

@@ -180,9 +180,9 @@ static void unpack_neighbours(Jam *j, const Stmt *original, Stmt *load) {
     Scalar type = load->storage->element->leaves[0].scalar;
     uint32_t size = scalar_size(type), word_size = larger(size, 4);
     load->results = (Values){0};
-    for (uint32_t at = 0; at < j->count * size; at += word_size) add_result(b, load, size == 8 ? U64 : U32);
+    Value word = {0};
     for (uint32_t k = 0; k < j->count; k++) {
-        Value word = load->results.at[k * size / word_size];
+        if (k * size % word_size == 0) word = add_result(b, load, size == 8 ? U64 : U32);
         copies_of(j, original->results.at[0].reg)->values[k] =
             size < 4 ? unpack_at(b, type, word, k * size % 4) : BITS_AS(type, word);
     }

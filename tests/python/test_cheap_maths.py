@@ -101,9 +101,14 @@ def test_exp_of_an_item_less_a_maximum(name):
     statements, maximum = MAXIMA[name]
     source = f"""
         kernel shifted(x: [m, n]f32, out y: [m, n]f32) {{
-            forall r in 0..m {{ var top: max<f32>; {statements} forall c in 0..n {{ y[r, c] = exp(x[r, c] - t); }} }}
+            forall r in 0..m {{
+                var top: max<f32>; {statements}
+                forall c in 0..n {{ y[r, c] = exp(x[r, c] - t); }}
+            }}
         }}
-        kernel plain(x: [m, n]f32, out y: [m, n]f32) {{ forall r in 0..m, c in 0..n {{ y[r, c] = exp(x[r, c]); }} }}"""
+        kernel plain(x: [m, n]f32, out y: [m, n]f32) {{
+            forall r in 0..m, c in 0..n {{ y[r, c] = exp(x[r, c]); }}
+        }}"""
     module = rdslc.compile(source, device=DEVICE)
     x = np.random.default_rng(0).uniform(-60, 100, (300, 12)).astype(np.float32)
     x[1, 3], x[2, 4], x[3, 5] = -np.inf, np.inf, np.nan

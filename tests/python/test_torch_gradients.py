@@ -108,7 +108,9 @@ def test_a_cut_gradient_warns_once(paired):
 def test_a_scalar_that_needs_a_gradient_is_warned_of(is_paired, x_needs_one):
     module = rdslc.compile(
         """kernel f(x: [n]f64, t: f64, out y: [n]f64) { forall i in 0..n { y[i] = x[i] * t; } }
-        kernel b(t: f64, grad_y: [n]f64, out grad_x: [n]f64) { forall i in 0..n { grad_x[i] = grad_y[i] * t; } }""",
+        kernel b(t: f64, grad_y: [n]f64, out grad_x: [n]f64) {
+            forall i in 0..n { grad_x[i] = grad_y[i] * t; }
+        }""",
         device=DEVICE,
     )
     scale, x = module.f.with_backward(module.b) if is_paired else module.f, leaf(3).detach()
