@@ -67,8 +67,17 @@ static const DeviceOps idle_ops = {ignore_device,
                                    .cluster_limit = cluster_limit,
                                    .launch = launch};
 
+enum { MOST = 16 };
+
+/* The arrays of a list that is parameter `index`, however many the module asks for. */
+static const rdsl_arg *list_members(size_t index, rdsl_type type, const int64_t *length) {
+    static rdsl_arg members[MOST][RDSL_MAX_LIST];
+    for (size_t i = 0; i < RDSL_MAX_LIST; i++)
+        members[index][i] = (rdsl_arg){type, 1, (void *)(((index + 1) << 40) + (i << 16)), length};
+    return members[index];
+}
+
 static void try_call(rdsl_kernel *kernel, int64_t size) {
-    enum { MOST = 16 };
     static int64_t value[1 << 13];
     const rdsl_signature *signature = rdsl_kernel_signature(kernel);
     if (signature->param_count > MOST || signature->size_count > MOST) return;
@@ -82,6 +91,7 @@ static void try_call(rdsl_kernel *kernel, int64_t size) {
         args[i] = (rdsl_arg){param->layout->type, param->rank,
                              param->access == RDSL_VALUE ? value : (void *)((i + 1) << 40),
                              .struct_size = param->layout->size};
+        if (param->is_list) args[i].data = list_members(i, param->layout->type, value);
         if (size == 4)
             args[i].shape = args[i].strides = memcpy(value + 1, (int64_t[]){4, 4, 1, 1}, 4 * sizeof *value);
     }
