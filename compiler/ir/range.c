@@ -93,7 +93,9 @@ static Range range_of_result(const Stmt *stmt, Value value, int steps) {
         break;
     case OP_BITCAST:
     case OP_CONVERT: return range_of_conversion(in[0], value.type, steps);
-    case OP_LOAD: return range_in_memory(stmt->storage->element->leaves[stmt->first_leaf + position].scalar);
+    case OP_LOAD:
+        if (stmt->neighbours) break; /* its results are words, which may hold several items */
+        return range_in_memory(stmt->storage->element->leaves[stmt->first_leaf + position].scalar);
     default: break;
     }
     return (Range){0};
