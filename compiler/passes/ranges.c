@@ -234,7 +234,10 @@ static bool align_range(Builder *b, const Kernel *kernel, const Stmt *loop) {
     Value length = is_modest(a->unit, kernel, range[1])
                        ? build_polynomial(b, difference_of(a->unit, range[1], range[0]))
                        : MIN(range_length(b, range[0], range[1]), INT64_C(1) << 61);
-    a->index = begin_range(b, OP_FORALL, i64(0), ADD(length, lead))->results.at[0];
+    Value end = ADD(length, lead);
+    /* The lead alone would run through the inner ranges, which may be vast if this one is empty. */
+    if (!is_zero(lead) && has_parallel_loop(loop->body)) end = SELECT(GT(length, 0), end, i64(0));
+    a->index = begin_range(b, OP_FORALL, i64(0), end)->results.at[0];
     if (!is_zero(lead)) begin_if(b, GE(a->index, lead));
     copier.rewrite = divide_aligned;
     copier.context = a;
