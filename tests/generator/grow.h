@@ -41,11 +41,17 @@ typedef enum Feature {
 } Feature;
 // clang-format on
 
+/* The axes of bags: each segment has a range of the rows, and reduces it column by column. */
+#define BAG_SEGMENTS FIRST_AXIS
+#define BAG_ROWS ((Domain)(FIRST_AXIS + 1))
+#define BAG_COLUMNS ((Domain)(FIRST_AXIS + 2))
+
 /* What is known of a program of nests, whose loops run over its axes. */
 typedef struct Nests {
     int axis_count; /* 0 in other programs */
     int weights[FEATURE_COUNT];
-    bool is_batch;                 /* the first axis is the outermost loop, and indexes every array */
+    bool is_batch; /* the first axis is the outermost loop, and indexes every array */
+    bool has_bags;
     Domain windows[LAST_AXIS + 1]; /* for some axes, a short one that slides along it */
     /* Places that later expressions may read, and those that they may once this nest has ended. */
     Node *readable[MOST_ACCESSES], *written[MOST_ACCESSES];
@@ -87,6 +93,7 @@ static inline bool shows(Grower *g, Feature feature, int percent) {
 /* grow_data.c */
 void grow_sizes_and_structure(Grower *g);
 void grow_axes(Grower *g);
+void grow_axes_of_bags(Grower *g);
 int any_magnitude(Grower *g, int most);
 
 /* Inputs of integers: some from `least` to `most`, and offsets that cut `cut` into a piece for each of

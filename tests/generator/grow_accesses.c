@@ -185,6 +185,14 @@ static Access plain_access(Grower *g, Purpose purpose) {
     return access;
 }
 
+/* A row needs no segment beside it, and may stand for one of a table. */
+static void index_rows_of_bag(Grower *g, Access *access) {
+    if (access->rank > 1 && access->at[1].domain == BAG_ROWS) remove_subscript(access, 0);
+    if (access->at[0].domain != BAG_ROWS || access->purpose == TO_STORE || chance(g, 40)) return;
+    access->at[0] = gathered(g, access->at[0]);
+    access->is_regular = false;
+}
+
 static void swap_two(Grower *g, Access *access) {
     Subscript *first = &access->at[between(g, 0, access->rank - 1)], was = *first;
     Subscript *second = &access->at[between(g, 0, access->rank - 1)];
@@ -195,6 +203,7 @@ static void swap_two(Grower *g, Access *access) {
 static Access random_access(Grower *g, Purpose purpose, bool needs_rank) {
     Access access = plain_access(g, purpose);
     if (purpose == TO_READ) slide_windows(g, &access);
+    if (g->nests.has_bags) index_rows_of_bag(g, &access);
     if (access.rank > 1 && shows(g, PERMUTED, 15)) swap_two(g, &access);
     bool is_bent = access.rank > 0 && bend(g, &access);
     if ((access.rank == 0 && needs_rank) || shows(g, INTERLEAVED, 10)) {

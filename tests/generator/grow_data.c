@@ -284,6 +284,23 @@ void grow_axes(Grower *g) {
     declare_sizes(g, FIRST_AXIS, (Domain)(FIRST_AXIS + count - 1));
 }
 
+/* Most rows are whole vectors. The features are those that a body can have and still take several columns. */
+void grow_axes_of_bags(Grower *g) {
+    static const Feature usual[] = {CONDITIONS, IMPERFECTIONS, NARROW_INPUTS};
+    int64_t *extents = g->program->extents;
+    int width = (1 + any_magnitude(g, 16)) * (chance(g, 25) ? 1 : chance(g, 35) ? 4 : 8);
+    int rows = long_extent(g, items_of_nests(g) / (4 * width) + 8);
+    extents[BAG_SEGMENTS] = 1 + any_magnitude(g, rows);
+    extents[BAG_ROWS] = rows;
+    extents[BAG_COLUMNS] = width;
+    g->nests.axis_count = 3;
+    g->nests.has_bags = true;
+    if (chance(g, 25)) choose_features(g);
+    for (int i = 0; i < COUNT_OF(usual); i++) g->nests.weights[usual[i]] = chance(g, 50) ? 4 : 0;
+    g->nests.weights[SHIFTED_RANGES] = 0; /* all segments would have the same rows, and their updates race */
+    declare_sizes(g, BAG_SEGMENTS, BAG_COLUMNS);
+}
+
 static Variable *new_integers(Grower *g, Domain domain) {
     Type type = chance(g, 65) ? I32 : I64;
     return add_variable(

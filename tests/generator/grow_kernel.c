@@ -3,6 +3,8 @@
 
 /* Of the programs; the others mix everything that the language has. */
 enum { NESTS_PERCENT = 55, ORDINARY_PERCENT = 15 };
+/* Of the programs; these are among the nests. */
+enum { BAGS_PERCENT = 9 };
 /* Of the programs of any family, which start with a distinct. */
 enum { KEYS_PERCENT = 6 };
 
@@ -52,7 +54,9 @@ static void grow_kernel(Grower *g) {
     g->has_flat_phases = !g->is_ordinary && chance(g, 25);
     program->may_fault = chance(g, 8);
     if (!program->may_fault && chance(g, 6)) program->processes = between(g, 2, MOST_PROCESSES);
-    if (program->has_nests)
+    if (family < BAGS_PERCENT)
+        grow_axes_of_bags(g);
+    else if (program->has_nests)
         grow_axes(g);
     else
         grow_sizes_and_structure(g);

@@ -1,6 +1,7 @@
 /* Deep and imperfect nests, as people write reductions over any axes of an array. */
 #include "tests/generator/grow.h"
 
+#include <math.h>
 #include <string.h>
 
 enum { MOST_FED = 6, MOST_PHASES = 6 };
@@ -68,12 +69,12 @@ static Range whole_axis(Grower *g, Domain axis) {
 
 static Range ragged_range(Grower *g, Domain axis, Variable *outer) {
     int extent = (int)g->program->extents[axis];
-    if (chance(g, 50)) {
+    if (chance(g, g->nests.has_bags ? 85 : 50)) {
         Variable *offsets = new_offsets(g, outer->indexes, axis);
         Node *begin = reading_of(g, offsets, reading_of(g, outer, NULL));
         return (Range){begin, reading_of(g, offsets, after(g, outer)), .is_regular = false};
     }
-    Variable *lengths = new_indices(g, outer->indexes, -1, extent);
+    Variable *lengths = new_indices(g, outer->indexes, -1, g->nests.has_bags && extent > 9 ? 9 : extent);
     Node *end = reading_of(g, lengths, reading_of(g, outer, NULL));
     return (Range){literal_of(g, I64, 0), end, .is_regular = false};
 }
@@ -123,6 +124,7 @@ static Range empty_or_vast_range(Grower *g) {
 }
 
 static Range range_within(Grower *g, Domain axis) {
+    if (g->nests.has_bags && axis == BAG_ROWS) return ragged_range(g, axis, index_of_domain(g, BAG_SEGMENTS));
     Variable *outer = any_outer_index(g);
     if (g->scope.never_runs ? chance(g, 70) : shows(g, EMPTY_RANGES, 3)) return empty_or_vast_range(g);
     if (shows(g, PARTIAL_RANGES, 8)) return partial_range(g, axis);
@@ -236,6 +238,23 @@ static Node *with_result(Grower *g, Node *value, Variable *result, bool may_divi
     return operation_of(g, op, value, conversion_of(g, reading_of_part(g, result, 0), value->type));
 }
 
+/* Now and then divides by what no loop changes. Its reciprocal, or a quotient, may be too large or too small.
+ */
+static Node *maybe_divided(Grower *g, Node *value) {
+    if (value->type != F32 || !chance(g, 25)) return value;
+    bool is_power = chance(g, 35);
+    int exponent = chance(g, 50) ? between(g, -6, 6) : between(g, 95, 126) * (chance(g, 50) ? 1 : -1);
+    Scalar size = {.f = ldexp(is_power ? 1 : draw_real(&g->seed, 0.1, 1), exponent + chance(g, 50))};
+    if (chance(g, 25)) size.f = -size.f;
+    Node *divisor = add_node(g->program, (Node){LITERAL, F32, .literal = converted(size, F64, F32)});
+    if (!is_power && chance(g, 80)) {
+        Variable *parameter = add_variable(g->program, (Variable){.storage = BY_VALUE, .type = F32});
+        encode_value(F32, (Value){.part = {divisor->literal}}, parameter->initial);
+        divisor = reading_of(g, parameter, NULL);
+    }
+    return operation_of(g, OVER, value, divisor);
+}
+
 static void add_if(Grower *g, Node *condition, Node statement) {
     if (condition) statement = (Node){IF, .operands = {condition}, .body = add_node(g->program, statement)};
     add_statement(g, statement);
@@ -273,6 +292,7 @@ static void grow_feed_at(Grower *g, Node *place, Variable *result) {
     g->needs_tame_inputs = false;
     g->nests.guard = NULL;
     if (!is_product) value = with_result(g, value, result, false);
+    if (!is_product && !accumulator->is_read_later) value = maybe_divided(g, value);
     if (accumulator->is_read_later && accumulator->rank == 0 && is_real(value->type) && !is_product &&
         !guard && chance(g, 35))
         value = made_costly(g, value);
@@ -304,7 +324,7 @@ static Node store_to(Grower *g, Node *place, Variable *result) {
     if (value) return (Node){STORE, .operands = {place, value}};
     value = maybe_costly_again(g, place->type, 80);
     value = with_result(g, value ? value : random_expression(g, place->type, 2), result, true);
-    return (Node){STORE, .op = updates ? PLUS : NO_OPERATOR, .operands = {place, value}};
+    return (Node){STORE, .op = updates ? PLUS : NO_OPERATOR, .operands = {place, maybe_divided(g, value)}};
 }
 
 /* Always, under an if, or in both of its arms. */
@@ -353,14 +373,23 @@ static void grow_sequential_stores(Grower *g, Variable *result) {
     close_block(g, outer);
 }
 
+/* A let, or a var that a condition changes. */
+static void grow_nest_local(Grower *g) {
+    Variable description = {.storage = chance(g, 50) ? FIXED : CHANGEABLE};
+    description.type = any_number_type(g);
+    Variable *local = declare(g, description, random_expression(g, description.type, 1));
+    if (local->storage == FIXED) return;
+    Node *condition = random_expression(g, BOOL, 1);
+    add_if(g, condition, store_to(g, place_of(g, local), NULL));
+}
+
 /* What makes a nest imperfect. */
 static void grow_aside(Grower *g, Variable *result) {
     int roll = between(g, 0, 99);
     if (roll < 10 && g->scope.depth > 0) {
         grow_shared_row(g);
     } else if (roll < 40) {
-        Variable description = {.storage = FIXED, .type = any_number_type(g)};
-        declare(g, description, random_expression(g, description.type, 1));
+        grow_nest_local(g);
     } else if (roll < 60 && g->scope.can_continue) {
         add_if(g, random_expression(g, BOOL, 1), (Node){.kind = CONTINUE});
     } else if (roll < 75) {
@@ -414,6 +443,51 @@ static void grow_reductions(Grower *g, Axes axes, Work around) {
     if (around.result && chance(g, 60)) around.result->is_hidden = true;
 }
 
+static Scope open_plain_level(Grower *g, Axes *axes) {
+    Domain axis = axes->at[0];
+    Scope outer = open_range(g, FORALL, axis, chance(g, 8) ? partial_range(g, axis) : whole_axis(g, axis));
+    g->scope.repeats *= (double)g->program->extents[axis];
+    *axes = without(*axes, 0);
+    return outer;
+}
+
+/* A loop for each axis. Unless they are to be plain, they have the program's features. */
+static Scope open_levels(Grower *g, Axes axes, bool are_plain) {
+    Scope outer = g->scope;
+    for (int level = 0; axes.count > 0; level++) {
+        Scope around = are_plain ? open_plain_level(g, &axes) : open_level(g, &axes);
+        if (level == 0) outer = around;
+    }
+    return outer;
+}
+
+/* exp(item - top), or the sign of that difference. It is positive only if the loop that fed `top` left the
+ * item out: by a condition, by its range, or for another item. */
+static void grow_softmax(Grower *g, Axes axes) {
+    bool takes_pairs = chance(g, 30);
+    Variable *top = declare_accumulator(g, (Variable){.storage = CHANGEABLE,
+                                                      .type = takes_pairs ? PAIR_F32 : F32,
+                                                      .reducer = &reducer_table[takes_pairs ? ARGMAX : MAX]});
+    bool are_plain = chance(g, 65);
+    Scope outer = open_levels(g, axes, are_plain);
+    claim_accumulator(g, top, true);
+    Node *item = conversion_of(g, nest_input(g, F32, false), F32), *fed = item;
+    if (takes_pairs)
+        fed = add_node(g->program,
+                       (Node){BUILD, PAIR_F32, .operands = {item, reading_of(g, last_local(g), NULL)}});
+    Node *condition = chance(g, 15) ? random_expression(g, BOOL, 1) : NULL;
+    add_if(g, condition, (Node){FEED, .operands = {place_of(g, top), fed}});
+    close_block(g, outer);
+
+    outer = open_levels(g, axes, are_plain);
+    item = chance(g, 90) ? another_like(g, item) : NULL;
+    if (!item) item = random_expression(g, F32, 1);
+    Node *difference = operation_of(g, MINUS, item, reading_of_part(g, top, 0));
+    grow_use_of(g, chance(g, 60) ? operation_of(g, EXP, difference, NULL)
+                                 : operation_of(g, ABOVE, difference, literal_of(g, F32, 0)));
+    close_block(g, outer);
+}
+
 static void grow_iteration(Grower *g, Axes axes, Work work) {
     if (g->statements_left > 0 && shows(g, IMPERFECTIONS, 10)) grow_aside(g, work.result);
     bool is_conditional = g->scope.nesting > 1 && shows(g, CONDITIONS, 5);
@@ -429,6 +503,7 @@ static void grow_iteration(Grower *g, Axes axes, Work work) {
         work.stores |= is_idle(&work);
         do_work(g, &work);
     } else if (chance(g, reducing_percent)) {
+        if (chance(g, 18)) grow_softmax(g, axes);
         grow_reductions(g, axes, work);
     } else {
         grow_level(g, axes, work);
@@ -522,12 +597,23 @@ static bool maybe_grow_attention(Grower *g, Axes axes) {
 
 /* ---- Whole nests ---- */
 
+/* As in an embedding bag. Each column of a segment has accumulators of its own for the segment's rows. */
+static void grow_bag(Grower *g, Work work) {
+    Scope outer = open_levels(g, (Axes){2, {BAG_SEGMENTS, BAG_COLUMNS}}, chance(g, 65));
+    if (shows(g, IMPERFECTIONS, 10)) grow_nest_local(g);
+    grow_reductions(g, (Axes){1, {BAG_ROWS}}, work);
+    close_block(g, outer);
+}
+
 static void grow_nest(Grower *g) {
     Axes axes = all_axes(g);
     int roll = between(g, 0, 99);
     Work work = {.arrays = roll < 25 ? between(g, 1, 3) : 0, .stores = roll >= 22 && roll < 32};
     work.places = g->scan_percent && roll >= 80;
-    if (!maybe_grow_attention(g, axes)) grow_iteration(g, chance(g, 55) ? shuffled(g, axes) : axes, work);
+    if (g->nests.has_bags)
+        grow_bag(g, work);
+    else if (!maybe_grow_attention(g, axes))
+        grow_iteration(g, chance(g, 55) ? shuffled(g, axes) : axes, work);
     if (g->program->processes > 1) grow_all_reduce(g);
 }
 

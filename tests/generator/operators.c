@@ -13,7 +13,7 @@ const OperatorInfo operator_table[OPERATOR_COUNT] = {
     {"!", 1, "b"}, {"&&", 2, "b"}, {"||", 2, "b"},
     {"exp2", 1, "f"},
     {"ctz", 1, "iu"}, {"TABLE", 1, "iu"}, {"uniform", 2, "u"},
-    {"erf", 1, "f"}, {"erfc", 1, "f"}, {"expm1", 1, "f"}, {"atan2", 2, "f"}, {"normal", 2, "u"},
+    {"erf", 1, "f"}, {"erfc", 1, "f"}, {"exp", 1, "f"}, {"expm1", 1, "f"}, {"atan2", 2, "f"}, {"normal", 2, "u"},
     {"==", 2, "iuf"}, {"!=", 2, "iuf"}, {"<", 2, "iuf"}, {"<=", 2, "iuf"}, {">", 2, "iuf"}, {">=", 2, "iuf"},
 };
 // clang-format on
@@ -119,6 +119,7 @@ Value approximated(Operator op, Type type, Scalar a, Scalar b) {
     if (op == NORMAL) return normal_number(a.u, b.u);
     long double real = op == ERF     ? erfl(a.f)
                        : op == ERFC  ? erfcl(a.f)
+                       : op == EXP   ? expl(a.f)
                        : op == EXPM1 ? expm1l(a.f)
                                      : atan2l(a.f, b.f);
     Scalar rounded = converted((Scalar){.f = (double)real}, F64, type);

@@ -12,7 +12,7 @@ typedef enum Operator {
     NOT, AND_THEN, OR_ELSE,
     POWER_OF_TWO, /* of a whole number, for which it is exact */
     TRAILING_ZEROS, TABLE_ITEM, UNIFORM,
-    ERF, ERFC, EXPM1, ATAN2, NORMAL, /* inexact */
+    ERF, ERFC, EXP, EXPM1, ATAN2, NORMAL, /* inexact */
     EQUAL, UNEQUAL, BELOW, AT_MOST, ABOVE, AT_LEAST,
     OPERATOR_COUNT
 } Operator;

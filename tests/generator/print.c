@@ -2,6 +2,7 @@
 #include "tests/generator/program.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -116,7 +117,7 @@ static int number_of(const Printer *p, const Node *node) {
 
 static void print_bare_literal(Printer *p, Type type, Scalar value) {
     if (is_real(type))
-        fprintf(p->out, "%.2f", value.f);
+        fprintf(p->out, fmod(value.f, 0.25) == 0 ? "%.2f" : "%.16e", value.f);
     else
         fputs(shown_scalar(type, value).text, p->out);
 }
