@@ -31,7 +31,8 @@ typedef struct Split {
     const Kernel *kernel;
     const Stmt *loop;
     Value divisor;
-    bool is_exact; /* the divisor divides the range */
+    bool is_exact;       /* the divisor divides the range */
+    bool spares_atomics; /* its quotient or remainder leads to accumulators */
     bool has_order;
     Copier *copier;
     Value high, low;
@@ -48,10 +49,14 @@ static bool is_product(const Split *s, Value value, Monomial *product) {
     return p.count == 1 && is_planned(value) && is_natural(s->unit, s->kernel, value);
 }
 
-static bool divides_range(const Split *s, Value divisor) {
+static bool divides(const Split *s, Value divisor, Value dividend) {
     Monomial part, whole;
-    return is_product(s, divisor, &part) && is_product(s, s->loop->operands.at[1], &whole) &&
+    return is_product(s, divisor, &part) && is_product(s, dividend, &whole) &&
            !remainder_of(s->unit, (Polynomial){&whole, 1, 1}, &part).count;
+}
+
+static bool divides_range(const Split *s, Value divisor) {
+    return divides(s, divisor, s->loop->operands.at[1]);
 }
 
 typedef struct Quotient {
@@ -68,22 +73,28 @@ static bool leads_to_accumulators(const Stmt *stmt, const void *context) {
            any_stmt(body, leads_to_accumulators, &(Quotient){q->s, stmt->results.at[0]});
 }
 
-/* The greatest comes first, since the others divide what it leaves. One that leaves a remainder costs a
- * guard, which is worth it only to spare atomics. */
+/* The greatest comes first, since the others divide what it leaves. But one that spares atomics must not
+ * follow one that it does not divide. */
+static bool comes_first(const Split *s, Value divisor, bool spares_atomics) {
+    if (!s->divisor.type) return true;
+    if (spares_atomics && !s->spares_atomics && !divides(s, divisor, s->divisor)) return true;
+    if (!spares_atomics && s->spares_atomics && !divides(s, s->divisor, divisor)) return false;
+    return magnitude_of(polynomial_of(s->unit, divisor)) > magnitude_of(polynomial_of(s->unit, s->divisor));
+}
+
+/* A divisor that leaves a remainder costs a guard, which is worth it only to spare atomics. */
 static void note_divisor(Stmt *stmt, void *context) {
     Split *s = context;
     if (!is_division(stmt) || difference_of(s->unit, stmt->operands.at[0], s->loop->results.at[0]).count)
         return;
     Value divisor = stmt->operands.at[1];
     bool is_exact = divides_range(s, divisor);
-    if (!is_exact && !((!s->has_order || is_natural(s->unit, s->kernel, divisor)) &&
-                       leads_to_accumulators(stmt, &(Quotient){s, stmt->operands.at[0]})))
-        return;
-    if (s->divisor.type &&
-        magnitude_of(polynomial_of(s->unit, divisor)) <= magnitude_of(polynomial_of(s->unit, s->divisor)))
-        return;
+    bool spares_atomics = (is_exact || !s->has_order || is_natural(s->unit, s->kernel, divisor)) &&
+                          leads_to_accumulators(stmt, &(Quotient){s, stmt->operands.at[0]});
+    if (!(is_exact || spares_atomics) || !comes_first(s, divisor, spares_atomics)) return;
     s->divisor = divisor;
     s->is_exact = is_exact;
+    s->spares_atomics = spares_atomics;
 }
 
 /* Whether it checks a divisor that cannot be zero while the loop runs. */
