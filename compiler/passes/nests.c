@@ -220,6 +220,7 @@ Stmt *last_of_perfect(Stmt *loop) {
 
 typedef struct Digit {
     Polynomial weight, base;
+    Value end; /* if it counts from 0 */
 } Digit;
 
 static Polynomial weight_times_base(Unit *unit, const Digit *digit) {
@@ -237,9 +238,20 @@ static bool is_at_least(Unit *unit, Polynomial x, Polynomial y, Polynomial step)
            is_constant_polynomial(coefficient_of(unit, excess, step.at), &constant) && constant >= 0;
 }
 
+/* A range that a divisor has cut stops at the divisor or sooner, so its base is a minimum. */
+static bool stays_below(Unit *unit, Digit digit, Polynomial weight) {
+    const Stmt *cut = definition_of(digit.end);
+    for (uint32_t i = 0; cut && cut->op == OP_MIN && i < 2; i++) {
+        digit.base = polynomial_of(unit, cut->operands.at[i]);
+        if (is_at_least(unit, weight, weight_times_base(unit, &digit), digit.weight)) return true;
+    }
+    return false;
+}
+
 bool are_digits_of(Unit *unit, Stmts loops, Polynomial index, Polynomial *span) {
     LIST(Digit) digits = {0};
-    Polynomial next = polynomial_of(unit, i64(1)), step = next, least = index;
+    Polynomial next = polynomial_of(unit, i64(1)), least = index;
+    Digit below = {.weight = next};
     EACH (Stmt *, loop, loops) {
         const Value *range = (*loop)->operands.at;
         Monomial variable = monomial_of((*loop)->results.at[0].reg);
@@ -253,19 +265,20 @@ bool are_digits_of(Unit *unit, Stmts loops, Polynomial index, Polynomial *span) 
         least = add_polynomials(unit, remainder_of(unit, least, &variable), first, 1);
         PUSH(unit, digits,
              ((Digit){add_polynomials(unit, (Polynomial){0}, weight, is_reversed ? -1 : 1),
-                      difference_of(unit, range[1], range[0])}));
+                      difference_of(unit, range[1], range[0]), is_zero(range[0]) ? range[1] : (Value){0}}));
     }
     bool is_gapless = !least.count;
     while (digits.count) {
         Digit *lowest = digits.at;
         EACH (Digit, digit, digits)
             if (magnitude_of(digit->weight) < magnitude_of(lowest->weight)) lowest = digit;
-        if (!is_at_least(unit, lowest->weight, next, step) ||
+        if (!(is_at_least(unit, lowest->weight, next, below.weight) ||
+              stays_below(unit, below, lowest->weight)) ||
             (digits.count > 1 && !is_planned_polynomial(lowest->base)))
             return false;
         is_gapless &= is_equal_polynomial(lowest->weight, next);
         next = weight_times_base(unit, lowest);
-        step = lowest->weight;
+        below = *lowest;
         *lowest = digits.at[--digits.count];
     }
     if (span) *span = is_gapless ? next : (Polynomial){0};
