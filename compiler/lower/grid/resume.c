@@ -10,6 +10,8 @@
  * it makes code that grows as the square of their number, which begins to tell past this many. */
 enum { FEW_POINTS = 8 };
 
+#define NO_POINT u32(UINT32_MAX)
+
 /* Positions count statements in the order of the text. */
 typedef struct Lifetime {
     Register *reg;
@@ -25,7 +27,7 @@ typedef struct LoopExtent {
 } LoopExtent;
 
 typedef struct Point {
-    Stmt *suspend, *label;
+    Stmt *suspend;
     uint32_t position;
     Values grid_registers, thread_registers;
 } Point;
@@ -37,6 +39,8 @@ typedef struct Resumer {
     LIST(Point) points;
     Stmts presets; /* declarations that a launch repeats, as their variables are not saved at some point */
     Value grid_room, thread_room, block_room, block_bytes; /* planned */
+    Value wanted;      /* the number of the point that the launch is on its way to, or NO_POINT */
+    uint32_t labelled; /* points so far */
 } Resumer;
 
 /* A value that a loop uses but was set before it lives through the whole loop. */
@@ -195,7 +199,7 @@ static void transfer_common(const Resumer *r, const Point *point, bool is_saving
              l->kept.grid_arrays);
 }
 
-static void expand(const Resumer *r, Point *point, uint32_t number) {
+static void expand(const Resumer *r, const Point *point, uint32_t number) {
     Lowering *l = r->l;
     Builder *b = l->b;
     Stmt *stmt = point->suspend;
@@ -211,26 +215,63 @@ static void expand(const Resumer *r, Point *point, uint32_t number) {
             write_memory(b, offset_place(global_place(l->launch->status), STATUS_NEXT), next);
     }
     build_stmt(b, OP_EXIT);
-    point->label = build_stmt(b, OP_LABEL);
+    build_stmt(b, OP_LABEL);
+    sync_block(b); /* or the assembler would doubt that a warp's lanes are together from here on */
+    SET(r->wanted, NO_POINT);
     transfer_common(r, point, false);
     transfer_own(r, point, false);
     end_block(b);
+}
+
+/* A label that leads to the points before number `end` which no earlier one leads to. */
+typedef struct Entrance {
+    Stmt *label;
+    uint32_t end;
+} Entrance;
+typedef LIST(Entrance) Entrances;
+
+static void go_to_wanted(Builder *b, const Resumer *r, Entrances entrances) {
+    EACH (Entrance, entrance, entrances)
+        WHEN (entrance + 1 < entrances.at + entrances.count ? LT(r->wanted, entrance->end) : boolean(true))
+            build_stmt(b, OP_GOTO)->target = entrance->label;
+}
+
+/* A launch enters each loop around its point at the top. In a loop with two ways in, the assembler may fail
+ * to bring a warp's lanes together again after a branch. */
+static void find_entrances(Resumer *r, Block *block, Entrances *entrances) {
+    Builder outside = new_builder(r->l->program, block);
+    EACH_TAKEN (stmt, block) {
+        Entrances inner = {0}, *found = stmt->op == OP_LOOP ? &inner : entrances;
+        if (stmt->op == OP_LABEL) PUSH(r->l->unit, *entrances, ((Entrance){stmt, ++r->labelled}));
+        find_entrances(r, &stmt->body, found);
+        find_entrances(r, &stmt->otherwise, found);
+        if (inner.count) {
+            Block body = {0};
+            Builder top = new_builder(r->l->program, &body), *b = &top;
+            WHEN (NE(r->wanted, NO_POINT)) go_to_wanted(b, r, inner);
+            block_extend(&body, stmt->body);
+            stmt->body = body;
+            PUSH(r->l->unit, *entrances, ((Entrance){build_stmt(&outside, OP_LABEL), r->labelled}));
+        }
+        block_append(block, stmt);
+    }
 }
 
 void add_resume_points(Lowering *l, Block *body) {
     Builder *b = l->b;
     uint32_t register_count = l->program->numbering.register_count;
     Resumer r = {.l = l, .lifetimes = NEW_ARRAY(l->unit, Lifetime, register_count)};
+    Entrances entrances = {0};
     find_lifetimes(&r, *body, NULL);
     lay_out(&r, register_count);
+    r.wanted = VARIABLE(NO_POINT);
     for (uint32_t i = 0; i < r.points.count; i++) expand(&r, &r.points.at[i], i);
+    find_entrances(&r, body, &entrances);
 
     WHEN (GT(l->launch->step, 0)) {
         if (l->faults.are_possible) exit_if(b, any_in_block(b, is_fault_reported(l)));
         EACH (Stmt *, preset, r.presets) SET((*preset)->results.at[0], (*preset)->operands.at[0]);
-        Value number = read_memory(b, workspace_place(l, r.grid_room), U32);
-        for (uint32_t i = 0; i < r.points.count; i++)
-            WHEN (i + 1 < r.points.count ? EQ(number, i) : boolean(true))
-                build_stmt(b, OP_GOTO)->target = r.points.at[i].label;
+        SET(r.wanted, read_memory(b, workspace_place(l, r.grid_room), U32));
+        go_to_wanted(b, &r, entrances);
     }
 }
