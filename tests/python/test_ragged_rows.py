@@ -60,6 +60,25 @@ def test_segments_of_rows_in_place(dtype, device):
         np.testing.assert_array_equal(x, expected)
 
 
+@pytest.mark.parametrize("by", [0, 1])
+def test_a_gathered_row_beside_stores_along_a_third_axis(by):
+    source = """
+        kernel scaled(index: [m]i32, table: [rows, d]f32, x: [m, d, 16]f32, out y: [m, d, 16]f32,
+                      out totals: [m, d]f32) {
+            forall r in 0..m, c in 0..d {
+                forall k in 0..16 { y[r, c, k] = table[index[r], c] + f32(k); }
+                var total: sum<f32>;
+                forall k in 0..16 { total <- x[r, c, k]; }
+                totals[r, c] = total;
+            }
+        }"""
+    index, table = np.int32([2, 0, 2, 1] * 13), np.arange(24, dtype=np.float32).reshape(3, 8)
+    y, _ = rdslc.compile(source, device=DEVICE).scaled(
+        index, shifted(table, by), np.ones((52, 8, 16), np.float32)
+    )
+    np.testing.assert_array_equal(y, table[index][:, :, None] + np.arange(16))
+
+
 def test_a_row_out_of_range_is_a_fault():
     module, table = rdslc.compile(ROWS, device=DEVICE), np.ones((9, 16), np.float32)
     with pytest.raises(rdslc.Fault, match="index 9 is out of range for dimension 1 of 'table'"):

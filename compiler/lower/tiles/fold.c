@@ -159,11 +159,25 @@ static void fold_items(Lowering *l, const Stmt *loop, const Streams *streams, co
     block_extend(outer, waiting);
 }
 
+static bool is_plain_store(const Stmt *stmt, const void *context) {
+    (void)context;
+    return stmt->op == OP_STORE && !stmt->neighbours;
+}
+
+/* Scans, ranks, holds and the tile's stores go on from where the item before left them. */
+static bool can_fold_twice(const Stmt *loop, const Tile *tile) {
+    return !tile->scanner && !tile->ranker && !(tile->rows && tile->rows->holder) &&
+           !any_stmt(loop->body, is_plain_store, NULL);
+}
+
 /* A branch for each item, on whether its columns are aligned or its bins hashed, would cost more than a
  * second copy of the body. */
 void fold_tile(Lowering *l, const Stmt *loop, const Streams *streams, const Tile *tile) {
     Builder *b = l->b;
-    bool only_feeds = !tile->scanner && !(tile->rows && tile->rows->holder) && !has_op(loop->body, OP_STORE);
+    if (!can_fold_twice(loop, tile)) {
+        fold_items(l, loop, streams, tile);
+        return;
+    }
     Value are_aligned = are_neighbours_aligned(l, loop->body);
     if (are_aligned.type && !is_constant(are_aligned)) {
         WHEN (are_aligned) {
@@ -176,7 +190,7 @@ void fold_tile(Lowering *l, const Stmt *loop, const Streams *streams, const Tile
         l->are_neighbours_aligned = (Value){0};
         return;
     }
-    Value fits = only_feeds && tile->vector > VECTOR_BYTES / 4 ? do_bins_fit(l, loop) : (Value){0};
+    Value fits = tile->vector > VECTOR_BYTES / 4 ? do_bins_fit(l, loop) : (Value){0};
     if (fits.type) {
         begin_if(b, fits);
         l->bins_fit = true;
