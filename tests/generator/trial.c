@@ -167,9 +167,10 @@ Failure try_program(Program *program, const Variant *variants, int count) {
         /* A print that is kept may change a loop's grouping. */
         bool regroups =
             i > 0 && variants[i].is_checked != variants[i - 1].is_checked && strstr(source, "print(");
-        /* So may size_limit that of a scan, whose rows then do not look back. */
+        /* So may size_limit that of a scan, whose rows then do not look back, and that of a nest, whose rows
+         * are then not cut for a cluster. */
         regroups |= i > 0 && strcmp(variants[i].compiling, variants[i - 1].compiling) != 0 &&
-                    strstr(source, "so_far(");
+                    (program->has_nests || strstr(source, "so_far("));
         bool is_open = (i > 0 && testing_on_gpu()) ||
                        open_module(&fixture, program, source, &variants[i], &error) == RDSL_OK;
         failure =
