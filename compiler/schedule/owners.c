@@ -309,5 +309,6 @@ Value count_turns_ahead(Builder *b, const Kernel *kernel, const LoopPlan *plan, 
     EACH (Stream, stream, plan->owners.inners.at[0]->streams->all)
         words = larger(words, stream->element->size / 4);
     Value mean = mean_length(b, kernel, count);
-    return SELECT(LE(mean, TINY_MEAN / words), i64(2), SELECT(LE(mean, SHORT_MEAN / words), i64(1), i64(0)));
+    return SELECT(LE(mean, TINY_MEAN / words), i64(2),
+                  SELECT(LE(mean, smaller(SHORT_MEAN, SHORT_MEAN_WORDS / words)), i64(1), i64(0)));
 }
