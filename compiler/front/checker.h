@@ -311,9 +311,9 @@ Operand untyped_number(Checker *c, const Number *number, Span span);
 bool is_integer_literal(Operand operand);
 /* Folds the node if it can. Its operands are untyped. */
 Operand untyped_node(Checker *c, Untyped node, const Operand *operands, uint32_t count, Span span);
-/* No value if it does not fit. */
 /* Prepares literals for the type that they are stored as, so that they are rounded to it only once. */
 Operand aim_untyped(Checker *c, Operand operand, Scalar stored);
+/* No value if it does not fit. */
 Value build_untyped(Checker *c, const Untyped *untyped, Scalar type, Span span);
 /* Makes an operand that was checked into `arm` usable after the branch that will hold it. */
 Operand export_untyped(Checker *c, Operand operand, Block *arm);

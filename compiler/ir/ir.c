@@ -237,6 +237,10 @@ bool is_grid_scalar(const Storage *storage) {
     return storage->reducer && storage->rank == 0 && !storage->is_thread_own;
 }
 
+bool reduces_narrow_integers(const Storage *storage) {
+    return is_integer(storage->written) && scalar_size(storage->written) < 4;
+}
+
 bool declares(const Stmt *stmt, const void *storage) {
     return stmt->op == OP_DECLARE && stmt->storage == storage;
 }

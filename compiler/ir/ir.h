@@ -369,6 +369,8 @@ Value new_register(Program *program, Scalar type, RegisterKind kind, const char 
 Storage *copy_of_storage(Program *program, const Storage *original);
 /* Whether it is one accumulator that all threads share. */
 bool is_grid_scalar(const Storage *storage);
+/* Whether its reducer was written with an integer of 8 or 16 bits, which it holds in 32. */
+bool reduces_narrow_integers(const Storage *storage);
 bool has_stmt(Stmts stmts, const Stmt *stmt);
 bool has_storage(Storages storages, const Storage *storage);
 Storage *new_storage(Program *program, StorageKind kind, const char *name, const Type *element);

@@ -105,9 +105,7 @@ bool plan_one_pass(Builder *b, OnePass *pass) {
 /* ---- Partials ---- */
 
 Storage *new_partials(Builder *b, const char *name, const Reducer *reducer, Value count) {
-    Storage *partials = new_storage(b->program, STORAGE_GLOBAL, name, reducer->type);
-    partials->rank = 1;
-    partials->dimensions[0] = count;
+    Storage *partials = new_workspace_array(b, name, reducer->type, count);
     partials->is_partials = true;
     return partials;
 }

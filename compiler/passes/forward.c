@@ -1,6 +1,6 @@
 /* Store-to-load forwarding within an iteration. A loop that reads back what it has just stored, as a norm of
  * a residual does, can then load ahead and store behind like any other. */
-#include "compiler/passes/nests.h"
+#include "compiler/passes/slices.h"
 
 enum { MAX_STORES = 8 };
 
@@ -35,10 +35,7 @@ static void take_stored(Builder *b, const Stmt *store, const Stmt *load) {
         uint32_t leaf = load->first_leaf + i;
         Value stored = build_convert(b, load->storage->element->leaves[leaf].scalar,
                                      store->operands.at[load->operands.count + leaf - store->first_leaf]);
-        Stmt *move = build_stmt(b, OP_MOVE);
-        add_operand(b, move, stored);
-        move->results = values_slice(load->results, i, 1);
-        move->results.at[0].reg->definition = move;
+        give_value(b, load->results.at[i], stored);
     }
 }
 

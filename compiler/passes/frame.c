@@ -26,8 +26,7 @@ static bool may_feed_far_end(const Stmt *stmt, const void *context) {
 /* A min or max of a narrow integer gets a reducer of its own, which knows how it reads while empty. */
 static void narrow_reducer(Program *program, const Kernel *kernel, Storage *storage) {
     const Reducer *reducer = storage->reducer;
-    if (!reducer || reducer->narrow || !is_integer(storage->written) || scalar_size(storage->written) >= 4)
-        return;
+    if (!reducer || reducer->narrow || !reduces_narrow_integers(storage)) return;
     bool has_index = reducer->kind == REDUCER_ARGMIN || reducer->kind == REDUCER_ARGMAX;
     if (!has_index && reducer->kind != REDUCER_MIN && reducer->kind != REDUCER_MAX) return;
     Reducer *own = NEW(program->unit, Reducer);

@@ -53,8 +53,7 @@ static void note_effect(Stmt *stmt, void *context) {
     Storage *storage = stmt->storage;
     if (!has_outside_effect(stmt, m->loop)) return;
     m->is_refused |= stmt->op != OP_FEED || storage->reducer->kind > REDUCER_XOR ||
-                     (is_integer(storage->written) && scalar_size(storage->written) < 4) ||
-                     (storage->rank && !feeds_by_column(m, stmt));
+                     reduces_narrow_integers(storage) || (storage->rank && !feeds_by_column(m, stmt));
     if (storage->rank && !m->width.type) m->width = storage->dimensions[0];
     m->is_refused |= storage->rank && !same_value(m->width, storage->dimensions[0]);
     if (!target_of(m, storage)) PUSH(m->unit, m->targets, ((Target){.storage = storage}));

@@ -61,9 +61,7 @@ static void read_singles(Builder *b, const Stmt *load, Storages singles, Value i
             read->first_leaf += (uint32_t)(leaf - load->results.at);
             value = SELECT(is_chosen, add_result(b, read, leaf->type), value);
         }
-        leaf->reg->definition = build_stmt(b, OP_MOVE);
-        add_operand(b, leaf->reg->definition, value);
-        leaf->reg->definition->results = (Values){leaf, 1, 1};
+        give_value(b, *leaf, value);
     }
 }
 

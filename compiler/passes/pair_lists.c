@@ -106,7 +106,7 @@ Value number_accessed(Builder *b, const Kernel *kernel, const Stmt *access, Valu
 /* A place that nothing has filled reads as the far end of the type that was written. */
 static Value narrowed(Builder *b, const Stmt *load, Pair pair) {
     Scalar written = load->storage->written;
-    if (!is_integer(written) || scalar_size(written) >= 4) return pair.value;
+    if (!reduces_narrow_integers(load->storage)) return pair.value;
     bool is_least = load->reducer->kind == REDUCER_BOTTOMK;
     Value is_empty = AND(EQ(pair.index, -1), EQ(pair.value, extreme(I32, is_least)));
     return SELECT(is_empty, build_decode(b, written, constant(U32, extreme(written, is_least).bits)),

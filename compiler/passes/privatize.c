@@ -73,8 +73,7 @@ static bool is_always_reached(const Privatizer *p) {
  * empty result could show. */
 static void begin_element(Builder *b, Group *group, Values indices) {
     const Storage *array = group->array;
-    bool may_show = group->reducer->kind == REDUCER_USER ||
-                    (is_integer(array->written) && scalar_size(array->written) < 4);
+    bool may_show = group->reducer->kind == REDUCER_USER || reduces_narrow_integers(array);
     for (uint32_t d = 0; d < indices.count; d++)
         may_show |= !is_surely_natural(indices.at[d]) || !is_surely_less(indices.at[d], array->dimensions[d]);
     group->total = new_accumulator(b, array->name, group->reducer, group->element.kept.count);

@@ -373,8 +373,7 @@ const Reducer *simple_reducer(Unit *unit, ReducerKind kind, Scalar type) {
 }
 
 bool may_show_emptiness(const Storage *storage) {
-    return storage->reducer->kind == REDUCER_USER ||
-           (is_integer(storage->written) && scalar_size(storage->written) < 4);
+    return storage->reducer->kind == REDUCER_USER || reduces_narrow_integers(storage);
 }
 
 /* ---- Arrays in the workspace ---- */

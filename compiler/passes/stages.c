@@ -211,7 +211,7 @@ static void check_loop(Stmt *loop, void *context) {
 static void note_wide_feed(Stmt *stmt, void *context) {
     (void)context;
     Storage *storage = stmt->storage;
-    if (!is_feed(stmt) || !is_integer(storage->written) || scalar_size(storage->written) >= 4) return;
+    if (!is_feed(stmt) || !reduces_narrow_integers(storage)) return;
     ReducerKind kind = storage->reducer->kind;
     int64_t limit = INT64_C(1) << (8 * scalar_size(storage->written) - is_signed(storage->written));
     if (kind == REDUCER_MIN || kind == REDUCER_MAX || kind == REDUCER_ARGMIN || kind == REDUCER_ARGMAX)
