@@ -1,4 +1,4 @@
-"""The assembler may leave a warp's lanes apart in a loop that has two ways in, so the PTX has no such loop."""
+"""The PTX has no loop with two ways in, as the assembler may leave a warp's lanes apart in one."""
 
 import re
 
