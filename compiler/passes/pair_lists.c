@@ -162,11 +162,17 @@ void replace_uses(Program *program, Block *block, const Storage *selection, UseE
     }
 }
 
+/* Once fused, a loop's variable would no longer make an ordinary reduction of these. */
+static bool feeds_accumulator_array(const Stmt *stmt, const void *selection) {
+    return stmt->op == OP_FEED && stmt->storage->rank && stmt->storage != selection;
+}
+
 void fuse_feeding_loops(Program *program, Block *block, const Storage *selection) {
     Builder b = new_builder(program, block);
     EACH_TAKEN (stmt, block) {
         b.span = stmt->span;
-        if (stmt->op == OP_FORALL && is_fed_in(stmt, selection) && !declares_storage(stmt->body, selection)) {
+        if (stmt->op == OP_FORALL && is_fed_in(stmt, selection) && !declares_storage(stmt->body, selection) &&
+            !any_stmt(stmt->body, feeds_accumulator_array, selection)) {
             fuse_loop(&b, stmt, false);
             continue;
         }
