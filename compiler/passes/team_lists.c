@@ -329,6 +329,7 @@ static void build_ahead(Builder *b, Kernel *kernel, Stmt *nest, Storage *selecti
     take_slice(b, &t, false);
     if (t.slice.cuts.count && plan_buffers(b, &t)) buffer_results(b, nest, nest, t.slice.cuts);
     t = new_team(b, kernel, nest, selection);
+    if (!t.declaration) return; /* buffering has pruned a selection that no effect depends on */
     take_slice(b, &t, true);
     t.rows = count_iterations(b, t.outers);
     t.lists = new_lists(b, selection, t.rows);
