@@ -291,9 +291,9 @@ static const char *condition_of(const Explainer *e, const LoopPlan *plan) {
         whole =
             FORMAT("the %s is a multiple of %u",
                    dense->is_column ? "number of neighbouring columns" : "length of a row", dense->vector);
-    if (plan->lists.sort && plan->lists.width < e->kernel->schedule->block_size)
+    if (plan->mapping == MAPPING_BATCHES ||
+        (plan->lists.sort && plan->lists.width < e->kernel->schedule->block_size))
         length = "the ranges are short and many";
-    if (plan->mapping == MAPPING_BATCHES) length = "the ranges are short and many";
     if (dense->unrolled_runs) length = "a team's registers hold the inner range";
     if (dense->length == LENGTH_BOUNDED)
         length = dense->holds.record ? "the inner range fits this device's shared memory"

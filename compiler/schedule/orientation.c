@@ -28,7 +28,7 @@ static bool varies(Value value, const Stmt *outer, bool across_vectors, int *ste
     const Stmt *stmt = definition_of(value);
     if (!stmt || --*steps < 0) return true;
     if (is_quotient_of(stmt, outer)) return across_vectors;
-    if (op_info[stmt->op].class != CLASS_PURE && !is_steady_load(stmt)) return true;
+    if (!is_steady_expression(stmt)) return true;
     EACH (Value, operand, stmt->operands)
         if (varies(*operand, outer, across_vectors, steps)) return true;
     return false;

@@ -109,9 +109,8 @@ static void visit_tiny(Lowering *l, const Sweep *sweep, Value start) {
 
 void lower_batches(Lowering *l, const LoopPlan *plan) {
     Builder *b = l->b;
-    const Value *range = plan->loop->operands.at;
     Batches batches = {
-        .begin = range[0], .count = range_length(b, range[0], range[1]), .pitch = i64(WARP_SIZE)};
+        .begin = plan->loop->operands.at[0], .count = loop_length(b, plan->loop), .pitch = i64(WARP_SIZE)};
     Sweep sweep = {
         .count = batches.count, .owners = i64(TURN_ITERATIONS), .visit = visit_tiny, .context = &batches};
     if (plan->owners.sorts) {

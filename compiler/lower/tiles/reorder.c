@@ -28,11 +28,6 @@ static void mark_waiting(Stmt *stmt, void *context) {
     mark_results(stmt, context);
 }
 
-static bool is_write(const Stmt *stmt, const void *context) {
-    (void)context;
-    return stmt->op == OP_WRITE;
-}
-
 static bool may_read_written(const Stmt *stmt, const void *context) {
     (void)context;
     return stmt->op == OP_READ && stmt->access.cache != LOAD_NC;
@@ -48,12 +43,12 @@ Block take_waiting(Unit *unit, Block *block, bool (*is_slow)(const Stmt *stmt, c
                    const void *context) {
     Marks marks = {NEW(unit, Stmt), NEW(unit, Stmt)};
     Block later = {0};
-    bool all_waits = any_stmt(*block, fixes_order, NULL), has_writes = any_stmt(*block, is_write, NULL);
+    bool all_waits = any_stmt(*block, fixes_order, NULL), has_writes = has_op(*block, OP_WRITE);
     EACH_TAKEN (stmt, block) {
         stmt->next = NULL;
         Block own = {stmt, stmt};
         bool waits = all_waits || any_stmt(own, must_wait, &marks) ||
-                     (has_writes && (any_stmt(own, is_write, NULL) || any_stmt(own, may_read_written, NULL)));
+                     (has_writes && (has_op(own, OP_WRITE) || any_stmt(own, may_read_written, NULL)));
         if (waits || any_stmt(own, is_slow, context)) walk(own, waits ? mark_waiting : mark_results, &marks);
         block_append(waits ? &later : block, stmt);
     }
