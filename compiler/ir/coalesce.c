@@ -1,6 +1,5 @@
 /* Lets an instruction write the variable that its result is only moved to. This matters most for a guarded
- * load: the assembler takes a temporary that is set under a predicate to be alive all round the enclosing
- * loop. */
+ * load, whose temporary would have to be set beforehand too. */
 #include "compiler/ir/passes.h"
 
 static void count_uses(Stmt *stmt, void *context) {

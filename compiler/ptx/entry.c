@@ -37,7 +37,8 @@ static const char *new_name(Printer *p, Scalar type) {
     return numbered(p, classes[class].prefix, p->counts[class]++);
 }
 
-/* Under a guard it is set beforehand, or the assembler would keep its old value alive all round the loop. */
+/* A new register. Under a guard it is set beforehand, or the assembler would keep its old value alive all
+ * round the loop. */
 const char *scratch(Printer *p, Scalar type) {
     const char *name = new_name(p, type);
     if (*p->guard)
@@ -52,7 +53,7 @@ const char *scratch(Printer *p, Scalar type) {
 const char *operand(Printer *p, Value value) {
     if (value.reg) {
         const char **name = &p->names[value.reg->id];
-        return *name ? *name : (*name = new_name(p, value.type));
+        return *name ? *name : (*name = scratch(p, value.type));
     }
     if (value.type == BOOL) {
         const char *truth = scratch(p, BOOL);
