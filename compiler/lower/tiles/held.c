@@ -20,6 +20,26 @@ static Values words_in(const Holder *holder, const Hold *hold, const Tile *tile,
                         (holder->first_vector + item / tile->vector) * hold->word_count, hold->word_count);
 }
 
+/* Registers of the tile that its items read, one for each of a new hold's words; or none. */
+static Values spent_words(Lowering *l, const Tile *tile, const Hold *hold, uint32_t count) {
+    const Holder *holder = holder_of(tile);
+    for (const Hold *old = holder->holds->all.at; old < hold && !holder->records.address.type; old++)
+        if (old->taking_loops >> holder->loop == 1 && old->word == hold->word &&
+            old->word_count == hold->word_count)
+            return values_slice(holder->words[old - holder->holds->all.at],
+                                holder->first_vector * hold->word_count, count);
+    EACH (Stream, stream, holder->streams->all) {
+        if (stream->is_store || !stream->items || stream->row_step == ROW_STEP_NONE) continue;
+        Values words = stream->words;
+        for (uint32_t k = 0; !stream->words.count && k < tile->items; k++)
+            PUSH(l->unit, words, stream->items[k].at[0]);
+        if (words.count == count && scalar_size(words.at[0].type) == scalar_size(hold->word)) return words;
+    }
+    return (Values){0};
+}
+
+/* A word that is set under a guard is alive from where it is declared. Starting it as a copy of what its item
+ * reads lets the two share a register. */
 void begin_holding(Lowering *l, const Tile *tile) {
     Builder *b = l->b;
     const Holder *holder = holder_of(tile);
@@ -31,8 +51,12 @@ void begin_holding(Lowering *l, const Tile *tile) {
         bool is_new = holder->records.address.type ? is_given(holder, hold) || is_taken(holder, hold)
                                                    : is_given(holder, hold) && !is_taken(holder, hold);
         if (is_new && !holder->first_vector) *words = (Values){0};
+        Values spent =
+            is_new && !is_loaded && !is_taken(holder, hold) ? spent_words(l, tile, hold, count) : (Values){0};
         for (uint32_t i = 0; is_new && i < count; i++) {
-            Value word = is_loaded ? hold->stream->words.at[i] : VARIABLE(constant(hold->word, 0));
+            Value word = is_loaded ? hold->stream->words.at[i]
+                                   : VARIABLE(spent.count ? BITS_AS(hold->word, spent.at[i])
+                                                          : constant(hold->word, 0));
             word.reg->is_per_item |= !is_loaded;
             PUSH(l->unit, *words, word);
         }
