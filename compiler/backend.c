@@ -1,6 +1,7 @@
 #include "compiler/backend.h"
 
 #include "compiler/ir/copier.h"
+#include "compiler/ir/lifetimes.h"
 #include "compiler/ir/passes.h"
 #include "compiler/passes/passes.h"
 #include "compiler/ptx/ptx.h"
@@ -97,6 +98,8 @@ static Entry translate_variant(Program *program, const Kernel *kernel, uint32_t 
     verify_body(program, launch->body, pipeline[LOWER].name);
     if (last_pass >= POLISH) polish(program, &launch->body);
     verify_body(program, launch->body, pipeline[POLISH].name);
+    launch->least_blocks =
+        count_resident_blocks(kernel->schedule, variant, register_pressure(program, launch->body));
     return (Entry){entry_name(program->unit, kernel, number), launch->guard, launch,
                    find_arguments(program, kernel, launch)};
 }

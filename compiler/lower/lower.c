@@ -280,8 +280,6 @@ Launch *lower_variant(Program *program, const Kernel *kernel, const Variant *var
     l->copier.rewrite = lower_stmt;
     l->copier.context = l;
     lower_body(l);
-    launch->least_blocks = larger(
-        smaller(variant->resident_threads / align_up(launch->block_size, WARP_SIZE), MAX_RESIDENT_BLOCKS), 1);
     launch->grid = choose_grid(l);
     launch->launches = count_launches(l);
 

@@ -92,7 +92,12 @@ static void choose_items(const Scheduler *s, InnerPlan *inner) {
     EACH (Stream, stream, inner->streams->all)
         loaded += stream->is_store ? 0 : stream->storage->element->size;
     walk(inner->loop->body, add_neighbours, &loaded);
-    uint32_t items = floor_power_of_two(wanted ? wanted : smaller(INNER_COST / cost, INNER_ITEMS));
+    /* Each item of a scan has states of its own, and as many again while the lanes scan those. */
+    uint32_t most =
+        inner->scan ? floor_power_of_two(WIDE_SCAN_BYTES / larger(loaded + 2 * inner->scan->round_bytes, 1))
+                    : LONG_ITEMS;
+    uint32_t items =
+        floor_power_of_two(wanted ? wanted : smaller(smaller(INNER_COST / cost, INNER_ITEMS), most));
     inner->is_heavy = cost > PREDICATED_COST;
     inner->gathers = any_stmt(inner->loop->body, gathers, inner->streams);
     inner->gathers_rows = inner->gathers && inner->is_column && !s->kernel->is_thread_level;
@@ -101,6 +106,7 @@ static void choose_items(const Scheduler *s, InnerPlan *inner) {
     inner->alone_vector = 1;
     if (wanted) return;
     if (inner->is_column || !inner->is_blocked) choose_long_items(inner, cost, loaded);
+    inner->long_items = smaller(inner->long_items, most);
     if (inner->method == METHOD_UNSET && !inner->scan) give_lanes_more(inner, loaded);
 }
 

@@ -16,15 +16,21 @@ static bool has_ragged_range(const Stmt *stmt, const void *context) {
     return is_parallel_loop(stmt) && !has_planned_range(stmt);
 }
 
+static uint32_t partial_bytes(Program *program, const Stmt *loop) {
+    uint32_t bytes = 0;
+    Storages fed = fed_scalars(program->unit, loop);
+    EACH (Storage *, storage, fed) bytes += monoid_of(program, (*storage)->reducer)->size;
+    return bytes;
+}
+
 uint32_t most_shares(Program *program, const Schedule *schedule, const Stmt *loop) {
-    uint32_t threads = is_flat(loop) && !schedule->has_barriers ? FULL_THREADS : USUAL_THREADS, record = 0;
+    uint32_t threads = is_flat(loop) && !schedule->has_barriers ? FULL_THREADS : USUAL_THREADS;
     uint32_t blocks = smaller(threads / align_up(schedule->block_size, WARP_SIZE), MAX_RESIDENT_BLOCKS);
     /* The blocks of a dense nest come and go, and small shares even out the last round. */
     if (loop->op == OP_FORALL && !is_flat(loop) && !schedule->has_barriers &&
         !any_stmt(loop->body, has_ragged_range, NULL))
         blocks = DENSE_SHARES;
-    Storages fed = fed_scalars(program->unit, loop);
-    EACH (Storage *, storage, fed) record += monoid_of(program, (*storage)->reducer)->size;
+    uint64_t record = partial_bytes(program, loop);
     while (blocks > 1 && (uint64_t)blocks * SHARE_UNIT * record > MAX_PARTIALS_BYTES) blocks /= 2;
     return blocks * SHARE_UNIT;
 }
@@ -80,7 +86,7 @@ static bool is_users_nest(const Stmt *stmt, const void *context) {
     return is_parallel_loop(stmt) && !is_flat(stmt) && !stmt->purpose;
 }
 
-static uint32_t choose_block_size(const Scheduler *s) {
+static uint32_t choose_block_size(const Scheduler *s, Stmts loops) {
     Block body = s->kernel->body;
     if (s->settings->block_size) return s->settings->block_size;
     if (s->kernel->is_thread_level) return THREAD_LEVEL_BLOCK_SIZE;
@@ -88,6 +94,8 @@ static uint32_t choose_block_size(const Scheduler *s) {
     /* The scan that numbers keys is little of the work, and a large block has room for more of them. */
     if (has_op(body, OP_ADD_KEY) && !any_stmt(body, is_users_nest, NULL)) return BINNED_BLOCK;
     if (s->schedule->nest_count) return NESTED_BLOCK;
+    EACH (Stmt *, loop, loops)
+        if (partial_bytes(s->program, *loop) > WIDE_PARTIAL_BYTES) return NESTED_BLOCK;
     return storages_where(s->unit, body, feeds_bins).count ? BINNED_BLOCK : FLAT_BLOCK;
 }
 
@@ -226,10 +234,21 @@ static uint32_t variant_threads(const Scheduler *s, const Variant *variant) {
         EACH (DenseLoop, inner, (*plan)->dense.loops)
             if (sorted_list_bytes(s->unit, inner->loop) > LEAN_LIST_BYTES) threads = USUAL_THREADS / 2;
     }
-    if (s->schedule->nest_count) return threads;
-    EACH (LoopPlan *, plan, variant->loops) is_light &= (*plan)->flat.is_light;
+    /* GPUs without HBM have a third of the bandwidth for each multiprocessor, so fewer warps keep it busy. A
+     * module for sm_75 or older is the default, and may well run on any. */
     uint32_t arch = s->program->arch;
-    return is_light && (arch == 80 || arch == 90 || arch == 100) ? FULL_THREADS : USUAL_THREADS;
+    bool has_hbm = arch == 80 || arch == 90 || arch == 100 || arch == 103;
+    if (s->schedule->nest_count) return arch > 80 && !has_hbm ? smaller(threads, ROOMY_THREADS) : threads;
+    EACH (LoopPlan *, plan, variant->loops) is_light &= (*plan)->flat.is_light;
+    return is_light && has_hbm ? FULL_THREADS : USUAL_THREADS;
+}
+
+uint32_t count_resident_blocks(const Schedule *schedule, const Variant *variant, uint32_t pressure) {
+    uint32_t threads = align_up(schedule->block_size, WARP_SIZE);
+    uint32_t needed = larger(pressure * 100 / TOLERATED_PRESSURE, 1);
+    return larger(smaller(smaller(variant->resident_threads, REGISTER_FILE / align_up(needed, 8)) / threads,
+                          MAX_RESIDENT_BLOCKS),
+                  1);
 }
 
 static bool is_shared_sink(const Stmt *stmt, const void *context) {
@@ -315,7 +334,7 @@ void schedule_kernel(Program *program, Kernel *kernel) {
     choose_sinks(s->unit, kernel->body, NULL, (Storages){0});
     schedule->nest_count = count_nests(loops);
     schedule->has_barriers = any_stmt(kernel->body, is_barrier, NULL);
-    schedule->block_size = choose_block_size(s);
+    schedule->block_size = choose_block_size(s, loops);
     Value are_usual = usual_sizes(s);
     add_sides(s, are_usual, is_true(are_usual) ? SIZES_ANY : SIZES_USUAL);
     if (!is_true(are_usual)) add_sides(s, boolean(true), SIZES_HUGE);

@@ -231,6 +231,9 @@ typedef struct Schedule {
 
 void schedule_kernel(Program *program, Kernel *kernel);
 
+/* That a multiprocessor should hold, given the register pressure of the variant's lowered code. */
+uint32_t count_resident_blocks(const Schedule *schedule, const Variant *variant, uint32_t pressure);
+
 /* The branch of its fork that a variant takes, if the statement is that fork; otherwise NULL. */
 const Block *branch_taken(const Variant *variant, const Stmt *stmt);
 

@@ -3,6 +3,7 @@
  * its registers. Each block saves its shared arrays. */
 #include "compiler/lower/grid/resume.h"
 
+#include "compiler/ir/lifetimes.h"
 #include "compiler/lower/faults.h"
 #include "compiler/lower/memory.h"
 
@@ -12,20 +13,6 @@ enum { FEW_POINTS = 8 };
 
 #define NO_POINT u32(UINT32_MAX)
 
-/* Positions count statements in the order of the text. */
-typedef struct Lifetime {
-    Register *reg;
-    uint32_t first, last;
-    uint32_t changed; /* until here it holds the constant that `declaration` gives it */
-    bool is_grid_wide;
-    Stmt *declaration;
-} Lifetime;
-
-typedef struct LoopExtent {
-    uint32_t first, last;
-    const struct LoopExtent *outer;
-} LoopExtent;
-
 typedef struct Point {
     Stmt *suspend;
     uint32_t position;
@@ -34,7 +21,8 @@ typedef struct Point {
 
 typedef struct Resumer {
     Lowering *l;
-    Lifetime *lifetimes; /* by register */
+    const Lifetime *lifetimes; /* by register */
+    bool *is_thread_own;       /* likewise */
     uint32_t position;
     LIST(Point) points;
     Stmts presets; /* declarations that a launch repeats, as their variables are not saved at some point */
@@ -43,53 +31,21 @@ typedef struct Resumer {
     uint32_t labelled; /* points so far */
 } Resumer;
 
-/* A value that a loop uses but was set before it lives through the whole loop. */
-static void note_use(const Resumer *r, Value value, const LoopExtent *loop) {
-    Lifetime *lifetime = value.reg ? &r->lifetimes[value.reg->id] : NULL;
-    if (!lifetime || !lifetime->reg) return;
-    lifetime->last = larger(lifetime->last, r->position);
-    for (; loop && loop->first > lifetime->first; loop = loop->outer)
-        lifetime->last = larger(lifetime->last, loop->last + 1);
-}
-
 static bool depends_on_position(const Resumer *r, const Stmt *stmt) {
     if (stmt->op == OP_SPECIAL) return true;
-    EACH (Value, operand, stmt->operands) {
-        const Lifetime *source = operand->reg ? &r->lifetimes[operand->reg->id] : NULL;
-        if (source && source->reg && !source->is_grid_wide) return op_info[stmt->op].class == CLASS_PURE;
-    }
+    EACH (Value, operand, stmt->operands)
+        if (operand->reg && r->is_thread_own[operand->reg->id]) return op_info[stmt->op].class == CLASS_PURE;
     return false;
 }
 
-static void note_assignment(const Resumer *r, Stmt *stmt, Register *reg, const LoopExtent *loop) {
-    Lifetime *lifetime = &r->lifetimes[reg->id];
-    if (lifetime->reg) {
-        lifetime->changed = smaller(lifetime->changed, r->position);
-        for (; loop; loop = loop->outer) lifetime->changed = smaller(lifetime->changed, loop->first);
-        return;
-    }
-    bool is_preset =
-        !loop && stmt->op == OP_MOVE && reg->kind == REGISTER_VARIABLE && is_constant(stmt->operands.at[0]);
-    *lifetime = (Lifetime){.reg = reg,
-                           .first = r->position,
-                           .changed = is_preset ? UINT32_MAX : r->position,
-                           .is_grid_wide = !r->l->kernel->is_thread_level && !depends_on_position(r, stmt),
-                           .declaration = stmt};
-}
-
-static void find_lifetimes(Resumer *r, Block block, const LoopExtent *loop) {
-    EACH_STMT (stmt, block) {
-        r->position++;
-        EACH (Value, operand, stmt->operands) note_use(r, *operand, loop);
-        EACH (Value, result, stmt->results) note_assignment(r, stmt, result->reg, loop);
-        if (stmt->op == OP_SUSPEND)
-            PUSH(r->l->unit, r->points, ((Point){.suspend = stmt, .position = r->position}));
-        if (!has_children(stmt)) continue;
-        LoopExtent inner = {r->position, stmt->op == OP_LOOP ? r->position + count_stmts(stmt->body) : 0,
-                            loop};
-        find_lifetimes(r, stmt->body, stmt->op == OP_LOOP ? &inner : loop);
-        find_lifetimes(r, stmt->otherwise, loop);
-    }
+static void note_stmt(Stmt *stmt, void *context) {
+    Resumer *r = context;
+    r->position++;
+    EACH (Value, result, stmt->results)
+        if (r->lifetimes[result->reg->id].declaration == stmt)
+            r->is_thread_own[result->reg->id] = r->l->kernel->is_thread_level || depends_on_position(r, stmt);
+    if (stmt->op == OP_SUSPEND)
+        PUSH(r->l->unit, r->points, ((Point){.suspend = stmt, .position = r->position}));
 }
 
 /* The number of the first point after a position. */
@@ -113,7 +69,7 @@ static void keep_register(Resumer *r, const Lifetime *life) {
     if (first < smaller(first_saving, end)) PUSH(unit, r->presets, life->declaration);
     for (uint32_t i = first_saving; i < end; i++) {
         Point *point = &r->points.at[i];
-        Values *kept = life->is_grid_wide ? &point->grid_registers : &point->thread_registers;
+        Values *kept = r->is_thread_own[life->reg->id] ? &point->thread_registers : &point->grid_registers;
         PUSH(unit, *kept, register_value(life->reg));
     }
 }
@@ -129,7 +85,7 @@ static void lay_out(Resumer *r, uint32_t register_count) {
     Lowering *l = r->l;
     Builder *b = l->b;
     uint32_t most_grid = 0, most_thread = 0;
-    EACH (Value, value, l->kept.grid_registers) r->lifetimes[value->reg->id].is_grid_wide = true;
+    EACH (Value, value, l->kept.grid_registers) r->is_thread_own[value->reg->id] = false;
     for (const Lifetime *life = r->lifetimes; life < r->lifetimes + register_count; life++)
         if (life->last > life->first) keep_register(r, life);
     EACH (Point, point, r->points) {
@@ -260,9 +216,11 @@ static void find_entrances(Resumer *r, Block *block, Entrances *entrances) {
 void add_resume_points(Lowering *l, Block *body) {
     Builder *b = l->b;
     uint32_t register_count = l->program->numbering.register_count;
-    Resumer r = {.l = l, .lifetimes = NEW_ARRAY(l->unit, Lifetime, register_count)};
+    Resumer r = {.l = l,
+                 .lifetimes = find_lifetimes(l->program, *body),
+                 .is_thread_own = NEW_ARRAY(l->unit, bool, register_count)};
     Entrances entrances = {0};
-    find_lifetimes(&r, *body, NULL);
+    walk(*body, note_stmt, &r);
     lay_out(&r, register_count);
     r.wanted = VARIABLE(NO_POINT);
     for (uint32_t i = 0; i < r.points.count; i++) expand(&r, &r.points.at[i], i);
