@@ -198,7 +198,7 @@ typedef struct Checker {
     uint32_t picking_count; /* of the statements that picks have taken */
     bool has_prelude, has_lost_call;
     LIST(const Reducer *) selections;
-    const Reducer *reducers[REDUCER_USER][F64 + 1];
+    Reducer *reducers[REDUCER_USER][F64 + 1];
 } Checker;
 
 #define ERROR(c, span, ...) unit_error((c)->unit, span, __VA_ARGS__)
@@ -269,6 +269,8 @@ Shape resolve_declared_type(Checker *c, Symbol *symbol, Span use);
 const Type *loaded_type(const Type *type);
 bool is_pair_type(const Type *type);
 const Reducer *builtin_reducer(Checker *c, const BuiltinReducer *builtin, const Type *type, Span span);
+/* For a feed of an array, which passes/privatize.c may have to sum exactly. */
+void prepare_exact_sum(Checker *c, const Reducer *reducer, Span span);
 bool has_identity(const Reducer *reducer);
 
 /* ---- storage.c ---- */

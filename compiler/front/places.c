@@ -269,6 +269,7 @@ void check_feed(Checker *c, const Statement *statement) {
     const Type *fed = is_of_selection(&place) ? place.storage->reducer->pair : place.type;
     value = coerce(c, value, fed, unit_format(c->unit, "a value for %s", place.storage->reducer->name));
     if (!value.kind) return;
+    if (place.storage->rank) prepare_exact_sum(c, place.storage->reducer, place.span);
     Stmt *feed = build_access(c, OP_FEED, &place, place.span);
     feed->text = "<-";
     add_leaves(c, &feed->operands, value);

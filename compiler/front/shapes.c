@@ -35,7 +35,7 @@ const Reducer *builtin_reducer(Checker *c, const BuiltinReducer *builtin, const 
         if (is_integer(type->scalar)) HINT(c, "'sum' of integers is exact already");
         return NULL;
     }
-    const Reducer **known = &c->reducers[builtin->kind][type->scalar];
+    Reducer **known = &c->reducers[builtin->kind][type->scalar];
     if (*known) return *known;
     Reducer *reducer = NEW(c->unit, Reducer);
     const char *name = unit_format(c->unit, "%s<%s>", builtin->name, type->name);
@@ -52,6 +52,13 @@ const Reducer *builtin_reducer(Checker *c, const BuiltinReducer *builtin, const 
         if (type->scalar == F32) reducer->add_to_odd = find_in_prelude(c, "exact_add_to_odd");
     }
     return *known = reducer;
+}
+
+void prepare_exact_sum(Checker *c, const Reducer *reducer, Span span) {
+    Scalar type = reducer->type->scalar;
+    if (reducer->kind == REDUCER_SUM && is_float(type))
+        c->reducers[REDUCER_SUM][type]->exact =
+            builtin_reducer(c, find_builtin_reducer("exact_sum"), reducer->type, span);
 }
 
 static Shape reducer_shape(const Reducer *reducer, Symbol *user_reducer) {

@@ -85,6 +85,7 @@ typedef struct Reducer {
     const Function *combine;  /* a user's: the leaves of two operands give those of one */
     const Function *identity; /* a user's, without parameters; NULL if it has none */
     const Function *digits, *round_limbs, *add_to_odd; /* an exact sum's routines, from the prelude */
+    const struct Reducer *exact;                       /* of a float sum, once an array of them is fed */
     /* For a min or max of a narrow integer: that type, whose far end it reads as while it is empty. */
     Scalar narrow;
     bool is_widened; /* its state is an i64, since a feed may equal the i32 that would mean "empty" */
@@ -106,7 +107,8 @@ typedef enum StorageKind {
 
 /* How a kernel uses an accumulator; see passes/frame.c. */
 typedef struct Uses {
-    uint32_t accesses; /* statements that name it, before arrays are privatized */
+    uint32_t accesses;    /* statements that name it, before arrays are privatized */
+    bool wants_same_bits; /* an ordinary reduction that has to take atomics */
     bool is_fetched, is_exchanged;
     bool may_pass_far_end; /* a narrow min or max, which may be fed what its type cannot hold */
     bool is_fed;           /* by anything but reduce_and_broadcast, which leaves no chain of feeds */

@@ -22,6 +22,19 @@ bool is_fixed_in(const Register *factor, const void *loop) {
     return factor->changes_in != loop;
 }
 
+/* In the order of the text, a mark stays until its register is first set. */
+static bool reads_earlier_trip(const Stmt *stmt, const void *loop) {
+    EACH (Value, operand, stmt->operands)
+        if (is_variable(*operand) && !is_invariant(*operand, loop)) return true;
+    EACH (Value, result, stmt->results) result->reg->changes_in = NULL;
+    return false;
+}
+
+bool is_recurrence(const Stmt *loop) {
+    mark_changes(loop);
+    return any_stmt(loop->body, reads_earlier_trip, loop);
+}
+
 typedef struct Enclosing {
     const Stmt *stmt;
     const struct Enclosing *outer;

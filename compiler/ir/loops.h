@@ -11,6 +11,9 @@ bool is_invariant(Value value, const Stmt *loop);
 /* The same, for `all_factors`. */
 bool is_fixed_in(const Register *factor, const void *loop);
 
+/* Whether a trip reads a variable before it sets it. No loop is marked afterwards. */
+bool is_recurrence(const Stmt *loop);
+
 /* Whether its range is constant, with fewer trips. */
 bool is_shorter_than(const Stmt *loop, uint32_t trips);
 

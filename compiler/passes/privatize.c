@@ -30,7 +30,8 @@ typedef struct Privatizer {
     Stmt *nest;
     Groups groups;
     GroupList apart;  /* those whose kept loops are not outermost */
-    Storages refused; /* arrays with a feed of another kind */
+    Storages refused; /* arrays that are left to atomics */
+    Storages owed;    /* those of them that the language calls ordinary reductions */
 } Privatizer;
 
 /* ---- Which feeds qualify ---- */
@@ -53,6 +54,7 @@ static void note_feed(Stmt *stmt, void *context) {
             is_same_element(found.array, &known->element, &found.element))
             group = known;
     if (!qualifies || (!group && p->groups.count == MAX_GROUPS)) {
+        if (qualifies) PUSH(p->unit, p->owed, stmt->storage);
         PUSH(p->unit, p->refused, stmt->storage);
         return;
     }
@@ -149,7 +151,8 @@ typedef struct Fission {
     GroupList groups; /* which keep the same loops */
     Stmts kept;
     Buffers buffers;
-    Values ranges; /* the begin and the end of each kept loop, wide enough for all of its executions */
+    Values ranges;   /* the begin and the end of each kept loop, wide enough for all of its executions */
+    bool is_bounded; /* all have such a range */
     Values variables;
     Copier copier;
 } Fission;
@@ -192,12 +195,7 @@ static bool plan_fission(const Privatizer *p, GroupList groups, Fission *f) {
     *f = (Fission){.slice = {.program = p->b->program, .nest = p->nest, .is_cut = is_cut, .context = f},
                    .groups = groups,
                    .kept = groups.at[0]->element.kept};
-    if (p->nest->op == OP_RUNS) return false;
     hoist_invariants(p->b->program, &p->nest->body);
-    Stmts feeds = {0};
-    EACH (Group *, group, groups)
-        EACH (Stmt *, feed, (*group)->feeds) PUSH(p->unit, feeds, *feed);
-    add_to_slice(&f->slice, feeds);
     EACH (Stmt *, loop, f->kept) {
         /* Each element would go through all the places of a window, most of which miss it. */
         WholeRange whole;
@@ -206,8 +204,15 @@ static bool plan_fission(const Privatizer *p, GroupList groups, Fission *f) {
             PUSH(p->unit, f->ranges, extreme_bound(p->b, p->kernel, *loop, end));
             if (!f->ranges.at[f->ranges.count - 1].type) return false;
         }
-        if (any_stmt((*loop)->body, crosses_iterations, &(Crossing){&f->slice, *loop})) return false;
     }
+    f->is_bounded = true;
+    if (p->nest->op == OP_RUNS) return false;
+    Stmts feeds = {0};
+    EACH (Group *, group, groups)
+        EACH (Stmt *, feed, (*group)->feeds) PUSH(p->unit, feeds, *feed);
+    add_to_slice(&f->slice, feeds);
+    EACH (Stmt *, loop, f->kept)
+        if (any_stmt((*loop)->body, crosses_iterations, &(Crossing){&f->slice, *loop})) return false;
     EACH (Stmt *, cut, f->slice.cuts) {
         Buffer buffer;
         if (!plan_buffer(p->b, p->nest, *cut, &buffer)) return false;
@@ -397,7 +402,7 @@ static bool is_only_use(const Privatizer *p, const Group *group) {
  * nothing else. Reading an exact sum rounds it, so that is right only at the very end. */
 static void refuse_the_rest(Privatizer *p) {
     EACH (Group, group, p->groups) {
-        Fission trial;
+        Fission trial = {0};
         group->covers_array = is_only_use(p, group) && covers_array(p->unit, p->kernel, group->element.kept,
                                                                     group->array, group->element.indices);
         bool stays = can_stay(p, group);
@@ -405,8 +410,9 @@ static void refuse_the_rest(Privatizer *p) {
             group->covers_array &=
                 has_stmt(certain_stmts(p->unit, group->element.kept.at[i - 1]), group->element.kept.at[i]);
         bool rounds = group->array->reducer->kind == REDUCER_EXACT_SUM && !group->covers_array;
-        if (rounds || (!stays && !plan_fission(p, (GroupList){&group, 1, 1}, &trial)))
-            PUSH(p->unit, p->refused, group->array);
+        if (!rounds && (stays || plan_fission(p, (GroupList){&group, 1, 1}, &trial))) continue;
+        if (trial.is_bounded && !has_storage(p->refused, group->array)) PUSH(p->unit, p->owed, group->array);
+        PUSH(p->unit, p->refused, group->array);
     }
 }
 
@@ -417,6 +423,7 @@ static void privatize_nest(Builder *b, Kernel *kernel, Stmt *nest) {
     mark_changes(nest);
     walk(nest->body, note_feed, p);
     refuse_the_rest(p);
+    EACH (Storage *, array, p->owed) (*array)->uses.wants_same_bits = true;
     EACH (Group, group, p->groups) {
         if (has_storage(p->refused, group->array)) continue;
         if (can_stay(p, group))
@@ -451,7 +458,29 @@ static void count_access(Stmt *stmt, void *context) {
     if (stmt->storage) stmt->storage->uses.accesses++;
 }
 
+/* ---- Where the kept loops cannot go outermost, as in a recurrence ---- */
+
+static void keep_plain_sum(Stmt *stmt, void *context) {
+    (void)context;
+    if (stmt->storage &&
+        (stmt->is_running || (stmt->op != OP_DECLARE && stmt->op != OP_FEED && stmt->op != OP_LOAD)))
+        stmt->storage->uses.wants_same_bits = false;
+}
+
+/* The atomics of an exact sum give the same bits in any order. */
+static void sum_exactly(Stmt *stmt, void *context) {
+    (void)context;
+    Storage *array = stmt->storage;
+    if (!array || !array->uses.wants_same_bits) return;
+    if (array->reducer->exact) array->reducer = array->reducer->exact;
+    if (array->reducer->kind != REDUCER_EXACT_SUM) return;
+    stmt->reducer = array->reducer;
+    stmt->is_exclusive = false;
+}
+
 void privatize_arrays(Program *program, Kernel *kernel) {
     walk(kernel->body, count_access, NULL);
     edit_nests(program, kernel, privatize_nest);
+    walk(kernel->body, keep_plain_sum, NULL);
+    walk(kernel->body, sum_exactly, NULL);
 }

@@ -1,6 +1,7 @@
 #include "compiler/passes/short_loops.h"
 
 #include "compiler/ir/copier.h"
+#include "compiler/ir/loops.h"
 #include "compiler/schedule/costs.h"
 
 typedef struct Use {
@@ -85,11 +86,20 @@ static bool indexes_fields(const Stmt *stmt, const void *context) {
            mentions(polynomial_of(use->unit, stmt->operands.at[rank - 1]), use->reg);
 }
 
+/* A longer loop over accumulators becomes the outer one of a reduction. A recurrence cannot, and would need
+ * atomics. */
+static bool is_short(const Stmt *loop) {
+    uint64_t trips = count_trips(loop);
+    if (trips > UNROLLED_COPIES || is_left_by_break(loop)) return false;
+    uint64_t cost = trips * body_cost(loop->body);
+    return (trips <= UNROLLED_TRIPS && cost <= WINDOW_COST) || (cost <= UNROLLED_COST && is_recurrence(loop));
+}
+
 /* With the loops in it that index accumulators unrolled too. */
 static uint64_t count_copies(Unit *unit, Block block) {
     uint64_t most = 1;
     EACH_STMT (stmt, block) {
-        bool is_unrolled = is_counted_loop(stmt) && count_trips(stmt) <= UNROLLED_TRIPS &&
+        bool is_unrolled = is_counted_loop(stmt) && is_short(stmt) &&
                            indexes_accumulators(unit, stmt->body, stmt->results.at[0]);
         uint64_t body = count_copies(unit, stmt->body) * (is_unrolled ? count_trips(stmt) : 1),
                  otherwise = count_copies(unit, stmt->otherwise);
@@ -108,8 +118,7 @@ static bool is_worth_unrolling(const Program *program, const Stmt *loop, bool ca
     /* Each copy of a scan's loop brings nests of its own. */
     uint64_t most_copies =
         has_running_read(loop->body) && has_parallel_loop(loop->body) ? SHORT_TRIPS : UNROLLED_COPIES;
-    if (trips <= UNROLLED_TRIPS && trips * body_cost(loop->body) <= WINDOW_COST && !is_left_by_break(loop) &&
-        trips * count_copies(unit, loop->body) <= most_copies &&
+    if (is_short(loop) && trips * count_copies(unit, loop->body) <= most_copies &&
         (any_stmt(loop->body, feeds_at, &use) ||
          (is_over_fields && any_stmt(loop->body, indexes_fields, &use))))
         return true;

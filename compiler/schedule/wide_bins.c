@@ -25,11 +25,14 @@ void add_wide_variant(const Scheduler *s) {
     Variant usual = schedule->variants.at[0], wide = usual;
     wide.has_wide_bins = true;
     wide.guard = boolean(true);
+    Value items = largest_array(b, s->kernel);
+    EACH (LoopPlan *, plan, usual.loops)
+        if (has_planned_range((*plan)->loop)) items = MAX(items, loop_length(b, (*plan)->loop));
     EACH (Storage *, array, arrays) {
         Value groups = element_count(b, *array);
         int64_t most = (int64_t)WIDE_BINS_EXCESS * WIDE_BINS_BYTES * schedule->block_size / least_size;
         wide.guard = both(b, wide.guard, both(b, GT(groups, USUAL_BINS_BYTES / size), LE(groups, most)));
-        wide.guard = both(b, wide.guard, GE(DIV(largest_array(b, s->kernel), ITEMS_FOR_BIN), groups));
+        wide.guard = both(b, wide.guard, GE(DIV(items, ITEMS_FOR_BIN), groups));
     }
     if (is_false(wide.guard)) return;
     schedule->variants.at[0] = wide;
