@@ -157,6 +157,7 @@ struct Storage {
     Value address;  /* of a parameter or a `global`; of shared storage, its constant offset */
     uint32_t bytes; /* of shared and local storage */
     Home home;      /* of local storage */
+    Values *items;  /* of local storage that is kept in registers: the leaves of each element */
     struct Accumulator *accumulator;
 };
 typedef LIST(Storage *) Storages;

@@ -29,6 +29,10 @@ def test_exact_sums_fit_the_default_stack(tmp_path, source):
     assert [entry for entry, frame, _ in entries if frame > DEFAULT_STACK_BYTES] == []
 
 
+def test_a_reducers_array_needs_no_frame(tmp_path):
+    assert local_bytes(tmp_path, "tests/cases/flat/matrix_product.rdsl", "sm_90") == [("rdsl_chain", 0, 0)]
+
+
 @pytest.mark.parametrize(
     ("source", "arch", "allowed"),
     [
