@@ -9,7 +9,7 @@
 #include "compiler/passes/stages.h"
 #include "compiler/schedule/tuning.h"
 
-enum { MAX_GROUPS = 64 };
+enum { MAX_GROUPS = 2 * UNROLLED_COPIES };
 
 /* The feeds of a nest that go to the same element. */
 typedef struct Group {
@@ -392,10 +392,27 @@ static void fold_shares(const Privatizer *p, const OnePass *pass) {
 
 /* ---- The pass ---- */
 
-static bool is_only_use(const Privatizer *p, const Group *group) {
-    const Storage *array = group->array;
-    return array->kind == STORAGE_OUTPUT && !array->count && array->uses.accesses == group->feeds.count &&
+static bool is_only_use(const Privatizer *p, const Storage *array, uint32_t feeds) {
+    return array->kind == STORAGE_OUTPUT && !array->count && array->uses.accesses == feeds &&
            is_always_reached(p);
+}
+
+/* Whether each element has a group of its own, as after unrolling. */
+static bool is_covered_by_constants(const Privatizer *p, const Storage *array) {
+    uint32_t elements = 0, feeds = 0;
+    EACH (Group, group, p->groups) {
+        if (group->array != array) continue;
+        for (uint32_t d = 0; d < array->rank; d++) {
+            int64_t index;
+            if (!is_constant_polynomial(group->element.indices[d], &index) ||
+                !is_constant(array->dimensions[d]) || index < 0 || index >= integer_of(array->dimensions[d]))
+                return false;
+        }
+        elements++;
+        feeds += group->feeds.count;
+    }
+    return array->reducer->kind != REDUCER_EXACT_SUM && is_only_use(p, array, feeds) &&
+           same_value(element_count(p->b, array), i64(elements));
 }
 
 /* An array is privatized wholly or not at all, as an element that is fed without atomics must be fed by
@@ -403,8 +420,10 @@ static bool is_only_use(const Privatizer *p, const Group *group) {
 static void refuse_the_rest(Privatizer *p) {
     EACH (Group, group, p->groups) {
         Fission trial = {0};
-        group->covers_array = is_only_use(p, group) && covers_array(p->unit, p->kernel, group->element.kept,
-                                                                    group->array, group->element.indices);
+        group->covers_array =
+            is_only_use(p, group->array, group->feeds.count) &&
+            covers_array(p->unit, p->kernel, group->element.kept, group->array, group->element.indices);
+        group->covers_array |= is_covered_by_constants(p, group->array);
         bool stays = can_stay(p, group);
         for (uint32_t i = 1; stays && i < group->element.kept.count; i++)
             group->covers_array &=

@@ -311,7 +311,39 @@ static Variable describe_accumulator(Grower *g, bool is_array, bool is_read_late
     return description;
 }
 
+/* A `for` that carries a variable, and feeds an element at each step. The lengths lie on either side of what
+ * is unrolled. */
+static void grow_recurrence(Grower *g, Variable *result) {
+    enum { MOST_STEPS = 200000 };
+    static const int lengths[] = {1, 3, 8, 16, 17, 40, 64, 65, 100};
+    int length = DRAW_FROM(&g->seed, lengths);
+    if (g->scope.repeats * length > MOST_STEPS) length = 2;
+    Variable description = describe_accumulator(g, true, false);
+    Domain steps = description.dimensions[0] = constant_domain(g->program, length);
+    description.is_fed_regularly = description.reducer == &reducer_table[SUM];
+    description.is_hidden = true;
+    Node *place = place_of(g, new_output(g, description));
+    Variable *state = declare(g, (Variable){.storage = CHANGEABLE, .type = I32, .is_hidden = true},
+                              random_expression(g, I32, 1));
+    Node *begin = literal_of(g, I64, chance(g, 15));
+    Scope outer = open_range(g, FOR, steps, (Range){begin, extent_of_domain(g, steps), .is_regular = true});
+    g->scope.repeats *= length;
+    place->operands[0] = reading_of(g, last_local(g), NULL);
+    add_statement(g, (Node){STORE, .op = PLUS, .operands = {place_of(g, state), literal_of(g, I32, 1)}});
+    if (chance(g, 15)) add_if(g, random_expression(g, BOOL, 1), (Node){.kind = BREAK});
+    Node *low_bits = operation_of(g, BIT_AND, reading_of(g, state, NULL), literal_of(g, I32, 3));
+    Node *condition = operation_of(g, ABOVE, low_bits, literal_of(g, I32, 0));
+    Scope loop = open_block(g, &add_statement(g, (Node){IF, .operands = {condition}})->body);
+    grow_feed_at(g, place, result);
+    close_block(g, loop);
+    close_block(g, outer);
+}
+
 static void grow_array_feed(Grower *g, Variable *result) {
+    if (!g->nests.is_batch && !g->scan_percent && chance(g, 12)) {
+        grow_recurrence(g, result);
+        return;
+    }
     Node *place = nest_accumulator_array(g, describe_accumulator(g, true, g->nests.declarations != NULL));
     grow_feed_at(g, place, result);
     if (chance(g, 15)) grow_feed_at(g, copy_of(g, place), result);
