@@ -6,7 +6,7 @@
 #include "compiler/lower/elements.h"
 #include "compiler/lower/faults.h"
 #include "compiler/lower/memory.h"
-#include "compiler/lower/tiles/vector_feeds.h"
+#include "compiler/lower/tiles/joined_feeds.h"
 
 Accumulator *accumulator_of(Unit *unit, Storage *storage) {
     if (!storage->accumulator) storage->accumulator = NEW(unit, Accumulator);
@@ -198,6 +198,14 @@ static void set_cell(Lowering *l, const Stmt *store, Place cell, Values operand)
     }
 }
 
+void send_to_sink(Lowering *l, const Stmt *feed, Values operand) {
+    bool is_masked = !feed->storage->is_thread_own && !is_true(l->may_store);
+    if (is_masked) begin_if(l->b, l->may_store);
+    sinks[feed->sink](
+        l, &(Feed){feed, lowered_accumulator(l, feed->storage), lowered(l, feed->operands.at[0]), operand});
+    if (is_masked) end_block(l->b);
+}
+
 void lower_accumulator_stmt(Lowering *l, const Stmt *stmt) {
     Storage *storage = stmt->storage;
     Accumulator *accumulator = lowered_accumulator(l, storage);
@@ -215,10 +223,7 @@ void lower_accumulator_stmt(Lowering *l, const Stmt *stmt) {
                                   : state_so_far(l, stmt));
     } else if (stmt->op == OP_STORE) {
         set_cell(l, stmt, cell_place(l, storage, index), operand);
-    } else if (join_vector_first(l, stmt, operand)) {
-        bool is_masked = !storage->is_thread_own && !is_true(l->may_store);
-        if (is_masked) begin_if(l->b, l->may_store);
-        sinks[stmt->sink](l, &(Feed){stmt, accumulator, index, operand});
-        if (is_masked) end_block(l->b);
+    } else if (join_items_first(l, stmt, operand)) {
+        send_to_sink(l, stmt, operand);
     }
 }

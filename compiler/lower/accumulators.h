@@ -30,6 +30,7 @@ void drain_slots(Lowering *l, Storage *storage, State into);
 
 /* Makes the statement's results what a read of the state gives. */
 void bind_leaves(Lowering *l, const Stmt *stmt, State state);
+void send_to_sink(Lowering *l, const Stmt *feed, Values operand);
 void lower_accumulator_stmt(Lowering *l, const Stmt *stmt);
 
 #endif

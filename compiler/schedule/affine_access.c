@@ -139,15 +139,14 @@ static bool can_pair(const Finder *f, Value fed) {
     return stream && stream->element->size == 2 && stream->element->leaf_count == 1 && fed.type == F32;
 }
 
-static bool is_rising(const Finder *f, Value index) {
-    Affine affine;
-    if (!affine_in(f->unit, index, f->loop, &affine) || !has_unit_stride(&affine)) return false;
+static bool is_rising(const Finder *f, Value index, Affine *affine) {
+    if (!affine_in(f->unit, index, f->loop, affine) || !has_unit_stride(affine)) return false;
     EACH (Stream, stream, f->streams->all)
-        if (!stream->is_store && stream->fields <= 1 && is_equal_affine(&stream->index, &affine)) return true;
+        if (!stream->is_store && stream->fields <= 1 && is_equal_affine(&stream->index, affine)) return true;
     return is_surely_natural(index);
 }
 
-static void find_vector_feeds(const Finder *f) {
+static void find_joined_feeds(const Finder *f) {
     Storages targets = fed_scalars(f->unit, f->loop);
     EACH (Stmt *, at, f->certain) {
         const Stmt *feed = *at;
@@ -155,9 +154,10 @@ static void find_vector_feeds(const Finder *f) {
         ReducerKind kind = feed->storage->reducer->kind;
         if ((kind == REDUCER_MIN || kind == REDUCER_MAX) && can_pair(f, feed->operands.at[1]))
             PUSH(f->unit, f->streams->paired_feeds, *at);
+        RisingFeed rising = {.stmt = feed};
         if ((kind == REDUCER_ARGMIN || kind == REDUCER_ARGMAX) && feed->operands.count == 3 &&
-            is_rising(f, feed->operands.at[2]))
-            PUSH(f->unit, f->streams->rising_feeds, *at);
+            is_rising(f, feed->operands.at[2], &rising.index))
+            PUSH(f->unit, f->streams->rising_feeds, rising);
     }
 }
 
@@ -182,7 +182,7 @@ Streams *find_streams(Unit *unit, const Stmt *loop) {
     EACH (Stream, stream, streams->all)
         if (stream->storage && kept < MAX_STREAMS) streams->all.at[kept++] = *stream;
     streams->all.count = kept;
-    find_vector_feeds(&f);
+    find_joined_feeds(&f);
     find_float_divisor(&f);
     return streams;
 }

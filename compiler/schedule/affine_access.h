@@ -35,10 +35,16 @@ typedef struct Stream {
     struct Walk *walk;
 } Stream;
 
+/* A feed of an argmin or argmax, whose index is natural and rises by 1. */
+typedef struct RisingFeed {
+    const Stmt *stmt;
+    Affine index;
+} RisingFeed;
+
 typedef struct Streams {
     LIST(Stream) all;
-    Stmts paired_feeds;  /* which may take the extreme of a packed vector in place of its items */
-    Stmts rising_feeds;  /* of an argmin or argmax, whose index is natural and rises by 1 */
+    Stmts paired_feeds; /* which may take the extreme of a packed vector in place of its items */
+    LIST(RisingFeed) rising_feeds;
     Value float_divisor; /* an invariant f32 by which each iteration divides, or no value */
     Values divisors;     /* by which the body divides the index */
 } Streams;

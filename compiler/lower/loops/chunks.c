@@ -82,8 +82,11 @@ static void fold_remainder(Lowering *l, Dense *d, Value chunk, const RowStates *
         for (uint32_t row = 0; row < d->plan->rows; row++) {
             enter_row(l, d, row);
             WHEN (d->is_active[row])
-                lower_item(l, &(Item){inner->loop, &(Streams){0},
-                                      &(Tile){.first = ADD(first, AS(I64, k)), .items = 1}, 0, NULL});
+                lower_item(l, &(Item){inner->loop,
+                                      &(Streams){0},
+                                      &(Tile){.first = ADD(first, AS(I64, k)), .items = 1},
+                                      0,
+                                      {0}});
         }
     }
     d->partials = NULL;

@@ -182,7 +182,7 @@ static void visit_tile(Lowering *l, const Sweep *sweep, Value start) {
     slide_bins(l, d->loop, ADD(d->begin, MUL(d->number, plan->sliding.rows)));
     d->seat = find_seat(l, &plan->layout);
     d->outer = outer_tile(l, d);
-    d->item = (Item){d->loop, plan->streams, &d->outer, 0, NULL};
+    d->item = (Item){d->loop, plan->streams, &d->outer, 0, {0}};
     begin_rows(l, d);
     l->item = &d->item;
     l->may_store = AND(EQ(OR(d->seat.member, d->rank), 0), item_exists(b, &d->outer, 0));

@@ -159,7 +159,7 @@ static void run_in_order(Lowering *l, const Sweep *sweep, const Tile *tile, Valu
         SET(r->ranks[0], SUB(place, read_memory(b, shift_place(l, r, SHR(entry, KEY_SHIFT)), U32)));
         Tile single = {.first = ADD(first, AS(I64, item)), .items = 1, .ranker = r};
         Streams none = {0};
-        WHEN (LT(AS(I32, item), left)) lower_item(l, &(Item){sweep->loop, &none, &single, 0, NULL});
+        WHEN (LT(AS(I32, item), left)) lower_item(l, &(Item){sweep->loop, &none, &single, 0, {0}});
     }
     sync_block(b);
 }

@@ -109,8 +109,6 @@ static Reciprocal reciprocal_for_row(Lowering *l, const Streams *streams, const 
 }
 
 static void fold_vector(Lowering *l, Item item, uint32_t count) {
-    Leaders leaders = {0};
-    item.leaders = count > 1 ? &leaders : NULL;
     for (uint32_t end = item.number + count; item.number < end; item.number++) {
         lower_item(l, &item);
         if (item.tile->regroups) sync_warp(l->b, own_warp(l->b, l->block_size));
@@ -125,6 +123,7 @@ static void fold_items(Lowering *l, const Stmt *loop, const Streams *streams, co
     /* Divisions are made together within a guard; or, where there is none, for several vectors. */
     uint32_t sharing = is_guarded ? together : larger(together, SHARED_DIVISIONS);
     Divider divider = {0};
+    Leaders leaders = {0};
     if (tile->gathers_first) b->block = &items;
     for (uint32_t first = 0, groups = 0; first < tile->items; first += together) {
         bool begins_group = tile->group && first % tile->group == 0;
@@ -132,6 +131,7 @@ static void fold_items(Lowering *l, const Stmt *loop, const Streams *streams, co
         if (sharing >= SHARED_DIVISIONS && sharing % together == 0 && tile->items % sharing == 0 &&
             !place_in_row(tile, first))
             divider.reciprocal = reciprocal_for_row(l, streams, tile, first);
+        if (!place_in_row(tile, first)) leaders = begin_leaders(l, streams, tile, first);
         if (begins_group) begin_if(b, exists);
         groups += begins_group;
         approach_vector(l, streams, tile, first);
@@ -140,7 +140,7 @@ static void fold_items(Lowering *l, const Stmt *loop, const Streams *streams, co
         Stmt *guard = is_guarded && !begins_group ? begin_if(b, exists) : NULL;
         take_held(l, tile, first);
         if (first % sharing == 0) begin_dividing(b, &divider);
-        fold_vector(l, (Item){loop, streams, tile, first, NULL}, together);
+        fold_vector(l, (Item){loop, streams, tile, first, leaders}, together);
         if ((first + together) % sharing == 0) end_dividing(l, &divider);
         give_held(l, tile, first);
         store_vector(l, streams, tile, first);
@@ -150,6 +150,7 @@ static void fold_items(Lowering *l, const Stmt *loop, const Streams *streams, co
         bool ends_row =
             first + together == tile->items || row_of(tile, first + together) != row_of(tile, first);
         for (; ends_row && groups; groups--) end_block(b);
+        if (ends_row) feed_leaders(l, tile, leaders);
     }
     b->block = outer;
     /* The assembler keeps predicated loads in their order, and would wait for one item's before it issued the

@@ -2,7 +2,7 @@
 #ifndef RDSL_LOWER_TILES_FOLD_H
 #define RDSL_LOWER_TILES_FOLD_H
 
-#include "compiler/lower/tiles/vector_feeds.h"
+#include "compiler/lower/tiles/joined_feeds.h"
 #include "compiler/lower/tiles/vectors.h"
 
 /* The iteration whose body is being built. */
@@ -11,7 +11,7 @@ typedef struct Item {
     const Streams *streams;
     const Tile *tile;
     uint32_t number;
-    Leaders *leaders; /* NULL unless the items of its vector are built together */
+    Leaders leaders; /* of its tile */
 } Item;
 
 /* Builds the body for each item that exists, and writes the stores that were collected. */

@@ -73,10 +73,6 @@ static States count_lanes(Lowering *l, Lanes lanes, States states) {
 
 /* ---- Rounds ---- */
 
-static uint32_t count_rows(const Tile *tile) {
-    return tile->rows ? tile->rows->count : 1;
-}
-
 static uint32_t count_rounds(const Tile *tile, const ScanPass *pass) {
     return tile->scanner->has_one_round || !pass->has_rounds ? 1 : tile->items / count_rows(tile) / tile->run;
 }

@@ -9,6 +9,10 @@ bool is_bounded(const Tile *tile) {
     return tile->rows || tile->high.type != VOID;
 }
 
+uint32_t count_rows(const Tile *tile) {
+    return tile->rows ? tile->rows->count : 1;
+}
+
 uint32_t row_of(const Tile *tile, uint32_t item) {
     const TileRows *rows = tile->rows;
     return !rows ? 0 : rows->are_adjacent ? item % rows->count : item / (tile->items / rows->count);
@@ -19,9 +23,15 @@ uint32_t place_in_row(const Tile *tile, uint32_t item) {
     return !rows ? item : rows->are_adjacent ? item - item % rows->count : item % (tile->items / rows->count);
 }
 
+Value offset_of_place(Builder *b, const Tile *tile, Value place) {
+    uint32_t run = larger(tile->run, 1);
+    Value runs = DIV(place, run);
+    if (is_zero(runs) || place_in_row(tile, tile->items - 1) < run) return AS(I32, place);
+    return ADD(MUL(tile->pitch, AS(I32, runs)), AS(I32, REM(place, run)));
+}
+
 Value item_offset(Builder *b, const Tile *tile, uint32_t item) {
-    uint32_t run = larger(tile->run, 1), place = place_in_row(tile, item);
-    return place < run ? i32(place) : ADD(MUL(tile->pitch, place / run), place % run);
+    return offset_of_place(b, tile, u32(place_in_row(tile, item)));
 }
 
 static Value vector_offset(Builder *b, const Tile *tile, uint32_t item) {
@@ -104,21 +114,20 @@ Value item_quotient(Builder *b, const Tile *tile, uint32_t item, Value divisor) 
 
 /* ---- Addresses ---- */
 
-/* `tile` is NULL, or one that starts at the index. */
-static Value element_at(Lowering *l, const Stream *stream, Value index, const Tile *tile) {
+Value affine_at(Lowering *l, const Affine *affine, Value index, const Tile *tile) {
     Builder *b = l->b;
-    Value element = is_zero(stream->index.stride) ? i64(0) : MUL(index, lowered(l, stream->index.stride));
-    EACH (Jump, jump, stream->index.jumps)
+    Value element = is_zero(affine->stride) ? i64(0) : MUL(index, lowered(l, affine->stride));
+    EACH (Jump, jump, affine->jumps)
         element = ADD(element, MUL(tile ? item_quotient(b, tile, 0, jump->divisor)
                                         : build_quotient(b, index, jump->divisor),
                                    lowered(l, jump->amount)));
-    EACH (Term, term, stream->index.offset)
+    EACH (Term, term, affine->offset)
         element = build_binary(b, term->is_negated ? OP_SUB : OP_ADD, element, lowered(l, term->value));
-    return ADD(element, stream->index.constant);
+    return ADD(element, affine->constant);
 }
 
 Value stream_element(Lowering *l, const Stream *stream, Value index) {
-    return element_at(l, stream, index, NULL);
+    return affine_at(l, &stream->index, index, NULL);
 }
 
 Place stream_place(Lowering *l, const Stream *stream, Value index) {
@@ -130,7 +139,7 @@ Walk begin_walk(Lowering *l, const Stream *stream, const Tile *tile) {
     const TileRows *rows = tile->rows;
     for (uint32_t row = 0; row < (rows && stream->row_step == ROW_STEP_ANY ? rows->count : 1); row++) {
         if (rows) rows->enter(l, rows->context, row);
-        walk.at[row] = element_place(l, stream->storage, element_at(l, stream, tile->first, tile));
+        walk.at[row] = element_place(l, stream->storage, affine_at(l, &stream->index, tile->first, tile));
     }
     return walk;
 }

@@ -48,9 +48,12 @@ typedef struct Tile {
 /* Whether some items may not exist. */
 bool is_bounded(const Tile *tile);
 
+uint32_t count_rows(const Tile *tile);
 uint32_t row_of(const Tile *tile, uint32_t item);
 /* An item's place among those of its row. */
 uint32_t place_in_row(const Tile *tile, uint32_t item);
+/* An i32 from the first index, for a place that is a u32. */
+Value offset_of_place(Builder *b, const Tile *tile, Value place);
 Value item_offset(Builder *b, const Tile *tile, uint32_t item);
 Value item_index(Builder *b, const Tile *tile, uint32_t item);
 Value item_exists(Builder *b, const Tile *tile, uint32_t item);
@@ -66,6 +69,8 @@ Value item_quotient(Builder *b, const Tile *tile, uint32_t item, Value divisor);
 
 /* ---- Addresses ---- */
 
+/* `tile` is NULL, or one that starts at the index. */
+Value affine_at(Lowering *l, const Affine *affine, Value index, const Tile *tile);
 Value stream_element(Lowering *l, const Stream *stream, Value index);
 Place stream_place(Lowering *l, const Stream *stream, Value index);
 
