@@ -234,11 +234,12 @@ static const DensePlan *plan_third(Scheduler *s, const Stmt *middle) {
 }
 
 void plan_dense(Scheduler *s, const Stmt *loop, Breadth breadth, LoopPlans *plans) {
+    bool deals_freely = !s->settings->size_limit && s->settings->tiles_per_block <= 1;
     Shape *shape = &(Shape){.s = s,
                             .loop = loop,
                             .most_rows = JAMMED_ROWS,
-                            .can_split = !s->settings->size_limit && s->settings->tiles_per_block <= 1,
-
+                            .can_split = deals_freely,
+                            .can_cluster = deals_freely,
                             .common = {.is_straight = true, .chunks = i64(1), .is_split = boolean(false)}};
     if (!survey_nest(shape)) return;
     Builder *b = s->b;
@@ -260,8 +261,8 @@ void plan_dense(Scheduler *s, const Stmt *loop, Breadth breadth, LoopPlans *plan
     /* A cluster's blocks meet at barriers that none may miss, and have no other loop to do. Columns have so
      * many totals to exchange that a nest which only reads them had better read them again. */
     EACH (Stmt *, inner, shape->inners) shape->stores_items |= has_op((*inner)->body, OP_STORE);
-    shape->can_cluster = shape->can_split && s->loop_count == 1 && !s->schedule->has_barriers &&
-                         (shape->stores_items || !shape->orientation.is_column);
+    shape->can_cluster &= !common->has_scans && s->loop_count == 1 && !s->schedule->has_barriers &&
+                          (shape->stores_items || !shape->orientation.is_column);
     common->is_column = shape->orientation.is_column;
     common->streams = outer_streams(shape);
     common->count = is_counted ? MIN(loop_length(b, loop), MOST_DENSE_ROWS) : i64(MOST_DENSE_ROWS);

@@ -49,11 +49,13 @@ static void survey_block(Survey *survey, Block block, bool is_nested, bool is_re
         shape->common.last_loop = is_repeated ? NULL : stmt;
         shape->common.is_straight &= !is_nested;
         shape->can_split &= !is_repeated;
+        shape->can_cluster &= !is_repeated;
     }
 }
 
 /* Every member runs the plain statements before the last inner loop, and so does every task of a split nest.
- * They may not read what they store, nor, if it is split, share an array with another part that stores. */
+ * They may not read what they store, nor, if it is split, share an array with an inner loop. One thread makes
+ * all their stores, and the blocks of a cluster meet around each inner loop. */
 static void find_hazards(Survey *survey) {
     Shape *shape = survey->shape;
     spend(shape->s->program, (uint64_t)survey->uses.count * survey->uses.count, shape->loop->span);
@@ -67,8 +69,9 @@ static void find_hazards(Survey *survey) {
             shape->common.orders_parts |= x->part != y->part || survey->last_part == UINT32_MAX;
             shape->can_look_back &=
                 x->part == y->part || (x->part == survey->last_part && is_y_early && y->stmt->op == OP_LOAD);
-            shape->can_split &=
-                x->part == y->part || (!is_x_early && (!is_y_early || x->part == survey->last_part));
+            bool are_plain_stores = x->part % 2 == 0 && y->part % 2 == 0 && y->stmt->op == OP_STORE;
+            shape->can_split &= x->part == y->part || are_plain_stores ||
+                                (!is_x_early && (!is_y_early || x->part == survey->last_part));
         }
     }
 }
