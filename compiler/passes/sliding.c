@@ -116,10 +116,14 @@ bool unclamp_window(Builder *b, const Kernel *kernel, Stmt *loop) {
 
 /* ---- Windows whose size is an argument ---- */
 
+static bool is_long_forall(const Stmt *stmt, const void *context) {
+    (void)context;
+    return stmt->op == OP_FORALL && !is_shorter_than(stmt, SHORT_TRIPS + 1);
+}
+
 static bool wants_team(const Stmt *stmt, const void *unit) {
     Window w;
-    return stmt->op == OP_FORALL && !is_shorter_than(stmt, SHORT_TRIPS + 1) &&
-           !find_window((Unit *)unit, stmt, &w);
+    return is_long_forall(stmt, NULL) && !find_window((Unit *)unit, stmt, &w);
 }
 
 /* Planned: its most taps, or too many if its windows lie far apart. No value if it is no such window. */
@@ -164,6 +168,15 @@ static void append_walking(Builder *b, const Stmt *nest, uint32_t most) {
     block_append(b->block, copy);
 }
 
+/* A third level gets threads only below ranges that the host knows. But a sum over the second would then be
+ * grouped by the size of its batch. */
+static bool hides_third_level(Unit *unit, Stmt *loop) {
+    Storages fed = fed_scalars(unit, loop);
+    EACH (Storage *, storage, fed)
+        if (may_round((*storage)->reducer)) return false;
+    return any_stmt(last_of_perfect(loop)->body, is_long_forall, NULL);
+}
+
 /* `level` counts the parallel loops around the block that cannot be fused with the one before. */
 static void guard_third_levels(Builder *b, Kernel *kernel, Block *block, const Stmt *perfect,
                                uint32_t level) {
@@ -174,7 +187,9 @@ static void guard_third_levels(Builder *b, Kernel *kernel, Block *block, const S
         own.span = stmt->span;
         guard_third_levels(b, kernel, &stmt->body, is_parallel ? perfect_inner(stmt) : perfect, inner);
         guard_third_levels(b, kernel, &stmt->otherwise, perfect, inner);
-        if (!is_parallel || inner < 3 || !append_guarded_range(&own, kernel, stmt)) block_append(block, stmt);
+        bool wants_guard = is_parallel && !has_planned_range(stmt) &&
+                           (inner > 2 || hides_third_level(b->program->unit, stmt));
+        if (!wants_guard || !append_guarded_range(&own, kernel, stmt)) block_append(block, stmt);
     }
 }
 

@@ -33,6 +33,24 @@ kernel triangles(x: [m, n, n]i32, out lower: [m]sum<i32>, out upper: [m]sum<i32>
     forall s in 0..m, r in 0..n, c in 0..r + 1 { lower[s] <- x[s, r, c]; }
     forall s in 0..m, r in 0..n, c in r + 1..n { upper[s] <- x[s, r, c]; }
 }
+kernel pairs(x: [k, n]i32, out dot: [k, k]i32) {
+    forall a in 0..k, b in a..k {
+        var total: sum<i32>;
+        forall i in 0..n { total <- x[a, i] * x[b, i]; }
+        dot[a, b] = total;
+    }
+}
+kernel best_earlier(x: [k, n]i32, out best: [k]i32) {
+    forall a in 0..k {
+        var top: max<i32> = -1;
+        forall b in 0..a {
+            var total: sum<i32>;
+            forall i in 0..n { total <- x[a, i] * x[b, i]; }
+            top <- total;
+        }
+        best[a] = top;
+    }
+}
 kernel columns_above(x: [n, n]f32, skip: i64, out y: [n]sum<f32>) {
     forall r in 0..n, c in r + skip..n { y[c] <- x[r, c]; }
 }
@@ -78,6 +96,17 @@ def test_a_batch_of_triangles(module, n):
     x = draw(2, n, n)
     lower, upper = module.triangles(x)
     assert_array_equal([lower, upper], [np.tril(x).sum((1, 2)), np.triu(x, 1).sum((1, 2))])
+
+
+@pytest.mark.parametrize("shape", [(0, 5), (1, 1), (3, 20001), (70, 128)], ids=str)
+def test_a_loop_within_a_triangle_gets_threads(module, shape):
+    x = draw(*shape)
+    dots = x @ x.T
+    assert_array_equal(module.pairs(x), np.triu(dots))
+    assert_array_equal(
+        module.best_earlier(x), dots.max(1, where=np.tri(len(x), k=-1, dtype=bool), initial=-1)
+    )
+    assert "in sequence" not in module.pairs.explain(x) + module.best_earlier.explain(x)
 
 
 @pytest.mark.parametrize("skip", [0, 3, 90, 1 << 62])
