@@ -193,8 +193,8 @@ static void set_cell(Lowering *l, const Stmt *store, Place cell, Values operand)
     const Monoid *monoid = monoid_of(l->program, store->storage->reducer);
     WHEN (AND(store->is_once ? is_leader(l) : boolean(true), may_change(l, store->storage))) {
         clear_cell(l, monoid, cell);
-        if (store->room) feed_cell(l, cell, store->room->accumulator->value);
-        if (operand.count) feed_cell(l, cell, state_of(l, monoid, operand));
+        if (store->room) feed_cell_alone(l, cell, store->room->accumulator->value);
+        if (operand.count) feed_cell_alone(l, cell, state_of(l, monoid, operand));
     }
 }
 
