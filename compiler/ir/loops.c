@@ -22,17 +22,27 @@ bool is_fixed_in(const Register *factor, const void *loop) {
     return factor->changes_in != loop;
 }
 
-/* In the order of the text, a mark stays until its register is first set. */
-static bool reads_earlier_trip(const Stmt *stmt, const void *loop) {
-    EACH (Value, operand, stmt->operands)
-        if (is_variable(*operand) && !is_invariant(*operand, loop)) return true;
-    EACH (Value, result, stmt->results) result->reg->changes_in = NULL;
+/* A variable loses its mark from where it is set to the end of that block. */
+static bool reads_earlier_trip(Unit *unit, Block block, const Stmt *loop) {
+    Values set = {0};
+    EACH_STMT (stmt, block) {
+        EACH (Value, operand, stmt->operands)
+            if (is_variable(*operand) && !is_invariant(*operand, loop)) return true;
+        if (reads_earlier_trip(unit, stmt->body, loop) || reads_earlier_trip(unit, stmt->otherwise, loop))
+            return true;
+        EACH (Value, result, stmt->results) {
+            if (!is_variable(*result) || is_invariant(*result, loop)) continue;
+            result->reg->changes_in = NULL;
+            PUSH(unit, set, *result);
+        }
+    }
+    EACH (Value, variable, set) variable->reg->changes_in = loop;
     return false;
 }
 
-bool is_recurrence(const Stmt *loop) {
+bool is_recurrence(Unit *unit, const Stmt *loop) {
     mark_changes(loop);
-    return any_stmt(loop->body, reads_earlier_trip, loop);
+    return reads_earlier_trip(unit, loop->body, loop);
 }
 
 typedef struct Enclosing {

@@ -11,8 +11,8 @@ bool is_invariant(Value value, const Stmt *loop);
 /* The same, for `all_factors`. */
 bool is_fixed_in(const Register *factor, const void *loop);
 
-/* Whether a trip reads a variable before it sets it. No loop is marked afterwards. */
-bool is_recurrence(const Stmt *loop);
+/* Whether a trip may read a variable that an earlier one has set. It spoils the marks. */
+bool is_recurrence(Unit *unit, const Stmt *loop);
 
 /* Whether its range is constant, with fewer trips. */
 bool is_shorter_than(const Stmt *loop, uint32_t trips);

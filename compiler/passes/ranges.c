@@ -91,7 +91,9 @@ static void note_divisor(Stmt *stmt, void *context) {
     bool is_exact = divides_range(s, divisor);
     bool spares_atomics = (is_exact || !s->has_order || is_natural(s->unit, s->kernel, divisor)) &&
                           leads_to_accumulators(stmt, &(Quotient){s, stmt->operands.at[0]});
-    if (!(is_exact || spares_atomics) || !comes_first(s, divisor, spares_atomics)) return;
+    if (!((is_exact && s->loop->op == OP_FORALL) || spares_atomics) ||
+        !comes_first(s, divisor, spares_atomics))
+        return;
     s->divisor = divisor;
     s->is_exact = is_exact;
     s->spares_atomics = spares_atomics;
@@ -149,8 +151,8 @@ static Value begin_guarded_axes(Builder *b, Split *s, Value length) {
           height = CEIL_DIV(range_length(b, i64(0), length), MIN(size, INT64_C(1) << 61)),
           is_negative = is_positive ? boolean(false) : LT(s->divisor, 0),
           first = SELECT(is_negative, SUB(i64(1), height), i64(0));
-    s->high = begin_range(b, OP_FORALL, first, ADD(first, height))->results.at[0];
-    s->low = begin_range(b, OP_FORALL, i64(0), MIN(size, length))->results.at[0];
+    s->high = begin_range(b, s->loop->op, first, ADD(first, height))->results.at[0];
+    s->low = begin_range(b, s->loop->op, i64(0), MIN(size, length))->results.at[0];
     Value index = ADD(MUL(s->high, SELECT(is_negative, s->divisor, size)), s->low);
     begin_if(b, LT(index, length));
     return index;
@@ -161,7 +163,8 @@ static bool split_range(Builder *b, Kernel *kernel, const Stmt *loop, Value *ass
     Copier copier = new_copier(b);
     Split *s = &(Split){.unit = b->program->unit, .kernel = kernel, .loop = loop, .copier = &copier};
     if (!is_zero(loop->operands.at[0]) || !has_planned_range(loop)) return false;
-    s->has_order = keeps_order(fed_scalars(s->unit, loop)) || has_running_read(loop->body);
+    s->has_order =
+        loop->op == OP_FOR || keeps_order(fed_scalars(s->unit, loop)) || has_running_read(loop->body);
     walk(loop->body, note_divisor, s);
     if (!s->divisor.type) return false;
     Value length = loop->operands.at[1], width = s->is_exact ? s->divisor : MAX(s->divisor, 1), height = {0},
@@ -175,12 +178,13 @@ static bool split_range(Builder *b, Kernel *kernel, const Stmt *loop, Value *ass
         *assumed = AND(*assumed, AND(GT(s->divisor, 0), EQ(MUL(height, width), length)));
     }
     if (height.type) {
-        s->high = begin_range(b, OP_FORALL, i64(0), height)->results.at[0];
-        s->low = begin_range(b, OP_FORALL, i64(0), width)->results.at[0];
+        s->high = begin_range(b, loop->op, i64(0), height)->results.at[0];
+        s->low = begin_range(b, loop->op, i64(0), width)->results.at[0];
         index = ADD(MUL(s->high, width), s->low);
     } else {
         index = begin_guarded_axes(b, s, length);
     }
+    bind_target(&copier, loop, s->high.reg->definition);
     copier.rewrite = rewrite_division;
     copier.context = s;
     keep_variables(&copier, loop->body);
@@ -248,8 +252,9 @@ static bool align_range(Builder *b, const Kernel *kernel, const Stmt *loop) {
     Value end = ADD(length, lead);
     /* The lead alone would run through the inner ranges, which may be vast if this one is empty. */
     if (!is_zero(lead) && has_parallel_loop(loop->body)) end = SELECT(GT(length, 0), end, i64(0));
-    a->index = begin_range(b, OP_FORALL, i64(0), end)->results.at[0];
+    a->index = begin_range(b, loop->op, i64(0), end)->results.at[0];
     if (!is_zero(lead)) begin_if(b, GE(a->index, lead));
+    bind_target(&copier, loop, a->index.reg->definition);
     copier.rewrite = divide_aligned;
     copier.context = a;
     keep_variables(&copier, loop->body);
@@ -278,7 +283,7 @@ static void split_ranges(Program *program, Kernel *kernel, Block *block, Value *
         Block split = {0};
         Builder b = new_builder(program, &split);
         b.span = stmt->span;
-        if (stmt->op == OP_FORALL &&
+        if (is_counted_loop(stmt) &&
             (split_range(&b, kernel, stmt, assumed) || align_range(&b, kernel, stmt))) {
             split_ranges(program, kernel, &split, assumed);
             block_extend(block, split);

@@ -2,6 +2,7 @@
 
 #include "compiler/ir/copier.h"
 #include "compiler/ir/loops.h"
+#include "compiler/ir/range.h"
 #include "compiler/schedule/costs.h"
 
 typedef struct Use {
@@ -42,7 +43,7 @@ static uint64_t unrolled_size(Block block, bool is_cost) {
 }
 
 /* Whether a dimension of the access slides with the loop and with something else, such that neighbouring
- * windows overlap; or in any way, if the access has a guard, as at a padded edge. */
+ * windows overlap; or in any way, if it is short and has a guard, as at a padded edge. */
 static bool slides(Unit *unit, const Stmt *access, const Stmt *loop, bool is_guarded) {
     Monomial variable = monomial_of(loop->results.at[0].reg);
     for (uint32_t d = 0; d < access->storage->rank; d++) {
@@ -51,7 +52,7 @@ static bool slides(Unit *unit, const Stmt *access, const Stmt *loop, bool is_gua
         double width = magnitude_of(coefficient_of(unit, index, &variable)) * (double)count_trips(loop);
         EACH (Monomial, term, rest) {
             if (term->degree != 1 || term->factors[0]->kind == REGISTER_PLANNED || width == 0) continue;
-            if (is_guarded ||
+            if ((is_guarded && width <= UNROLLED_TRIPS) ||
                 magnitude_of((Polynomial){&(Monomial){.coefficient = term->coefficient}, 1, 1}) < width)
                 return true;
         }
@@ -86,22 +87,34 @@ static bool indexes_fields(const Stmt *stmt, const void *context) {
            mentions(polynomial_of(use->unit, stmt->operands.at[rank - 1]), use->reg);
 }
 
-/* A longer loop over accumulators becomes the outer one of a reduction. A recurrence cannot, and would need
- * atomics. */
-static bool is_short(const Stmt *loop) {
-    uint64_t trips = count_trips(loop);
-    if (trips > UNROLLED_COPIES || is_left_by_break(loop)) return false;
+/* As `count_trips`, but it may end earlier, as `0..min(n, 8)` does. */
+static uint64_t most_trips(const Stmt *loop) {
+    Value end = loop->operands.at[1], narrow = before_widening(end);
+    const Stmt *clamp = definition_of(narrow.type ? narrow : end);
+    if (!clamp || clamp->op != OP_MIN || is_planned(end) || !is_zero(loop->operands.at[0]))
+        return count_trips(loop);
+    EACH (Value, limit, clamp->operands)
+        if (is_constant(*limit) && limit->bits <= UNROLLED_TRIPS) return limit->bits;
+    return count_trips(loop);
+}
+
+/* A longer loop over accumulators becomes the outer one of a reduction. One whose trips depend on each other
+ * cannot, and would need atomics. */
+static bool is_short(Unit *unit, const Stmt *loop) {
+    uint64_t trips = most_trips(loop);
+    if (trips > UNROLLED_COPIES) return false;
     uint64_t cost = trips * body_cost(loop->body);
-    return (trips <= UNROLLED_TRIPS && cost <= WINDOW_COST) || (cost <= UNROLLED_COST && is_recurrence(loop));
+    return (trips <= UNROLLED_TRIPS && cost <= WINDOW_COST) ||
+           (cost <= UNROLLED_COST && (is_left_by_break(loop) || is_recurrence(unit, loop)));
 }
 
 /* With the loops in it that index accumulators unrolled too. */
 static uint64_t count_copies(Unit *unit, Block block) {
     uint64_t most = 1;
     EACH_STMT (stmt, block) {
-        bool is_unrolled = is_counted_loop(stmt) && is_short(stmt) &&
+        bool is_unrolled = is_counted_loop(stmt) && is_short(unit, stmt) &&
                            indexes_accumulators(unit, stmt->body, stmt->results.at[0]);
-        uint64_t body = count_copies(unit, stmt->body) * (is_unrolled ? count_trips(stmt) : 1),
+        uint64_t body = count_copies(unit, stmt->body) * (is_unrolled ? most_trips(stmt) : 1),
                  otherwise = count_copies(unit, stmt->otherwise);
         most = body > most ? body : most;
         most = otherwise > most ? otherwise : most;
@@ -113,12 +126,12 @@ static bool is_worth_unrolling(const Program *program, const Stmt *loop, bool ca
     Unit *unit = program->unit;
     uint64_t trips = count_trips(loop), inner = unrolled_size(loop->body, false);
     Use use = {unit, loop->results.at[0].reg};
-    bool is_over_fields =
-        loop->op == OP_FOR && trips <= SHORT_TRIPS && !has_parallel_loop(loop->body) && !program->is_thrifty;
+    bool is_over_fields = loop->op == OP_FOR && trips <= SHORT_TRIPS && !has_parallel_loop(loop->body) &&
+                          !is_left_by_break(loop) && !program->is_thrifty;
     /* Each copy of a scan's loop brings nests of its own. */
     uint64_t most_copies =
         has_running_read(loop->body) && has_parallel_loop(loop->body) ? SHORT_TRIPS : UNROLLED_COPIES;
-    if (is_short(loop) && trips * count_copies(unit, loop->body) <= most_copies &&
+    if (is_short(unit, loop) && most_trips(loop) * count_copies(unit, loop->body) <= most_copies &&
         (any_stmt(loop->body, feeds_at, &use) ||
          (is_over_fields && any_stmt(loop->body, indexes_fields, &use))))
         return true;
@@ -129,12 +142,18 @@ static bool is_worth_unrolling(const Program *program, const Stmt *loop, bool ca
 }
 
 static void unroll(Builder *b, const Stmt *loop) {
-    for (uint64_t trip = 0; trip < count_trips(loop); trip++) {
+    Value end = loop->operands.at[1];
+    Stmt *all = is_left_by_break(loop) || !is_constant(end) ? begin_scope(b) : NULL;
+    for (uint64_t trip = 0, trips = most_trips(loop); trip < trips; trip++) {
         Copier copier = new_copier(b);
+        Value index = ADD(loop->operands.at[0], (int64_t)trip);
+        if (!is_constant(end)) build_break_if(b, GE(index, end), all);
+        if (all) bind_target(&copier, loop, all);
         keep_variables(&copier, loop->body);
-        bind_value(&copier, loop->results.at[0], ADD(loop->operands.at[0], (int64_t)trip));
+        bind_value(&copier, loop->results.at[0], index);
         copy_block(&copier, loop->body);
     }
+    if (all) end_block(b);
 }
 
 /* `perfect` is the loop, if any, that can be fused with the parallel loop around the block. */

@@ -320,13 +320,17 @@ static void grow_recurrence(Grower *g, Variable *result) {
     if (g->scope.repeats * length > MOST_STEPS) length = 2;
     Variable description = describe_accumulator(g, true, false);
     Domain steps = description.dimensions[0] = constant_domain(g->program, length);
-    description.is_fed_regularly = description.reducer == &reducer_table[SUM];
+    bool is_clamped = chance(g, 15);
+    description.is_fed_regularly = description.reducer == &reducer_table[SUM] && !is_clamped;
     description.is_hidden = true;
     Node *place = place_of(g, new_output(g, description));
     Variable *state = declare(g, (Variable){.storage = CHANGEABLE, .type = I32, .is_hidden = true},
                               random_expression(g, I32, 1));
-    Node *begin = literal_of(g, I64, chance(g, 15));
-    Scope outer = open_range(g, FOR, steps, (Range){begin, extent_of_domain(g, steps), .is_regular = true});
+    Range range = whole_axis(g, steps);
+    if (chance(g, 15)) range.begin = literal_of(g, I64, 1);
+    if (is_clamped) range.end = operation_of(g, LEAST, random_expression(g, I64, 1), range.end);
+    range.is_regular = !is_clamped;
+    Scope outer = open_range(g, FOR, steps, range);
     g->scope.repeats *= length;
     place->operands[0] = reading_of(g, last_local(g), NULL);
     add_statement(g, (Node){STORE, .op = PLUS, .operands = {place_of(g, state), literal_of(g, I32, 1)}});
