@@ -168,13 +168,17 @@ static void append_walking(Builder *b, const Stmt *nest, uint32_t most) {
     block_append(b->block, copy);
 }
 
+static bool is_long_and_planned(const Stmt *stmt, const void *context) {
+    return is_long_forall(stmt, context) && has_planned_range(stmt);
+}
+
 /* A third level gets threads only below ranges that the host knows. But a sum over the second would then be
  * grouped by the size of its batch. */
 static bool hides_third_level(Unit *unit, Stmt *loop) {
     Storages fed = fed_scalars(unit, loop);
     EACH (Storage *, storage, fed)
         if (may_round((*storage)->reducer)) return false;
-    return any_stmt(last_of_perfect(loop)->body, is_long_forall, NULL);
+    return any_stmt(last_of_perfect(loop)->body, is_long_and_planned, NULL);
 }
 
 /* `level` counts the parallel loops around the block that cannot be fused with the one before. */
