@@ -6,6 +6,7 @@
 #include "compiler/passes/bounded_ranges.h"
 #include "compiler/passes/column_partials.h"
 #include "compiler/passes/elements.h"
+#include "compiler/passes/short_loops.h"
 #include "compiler/passes/stages.h"
 #include "compiler/schedule/tuning.h"
 
@@ -435,9 +436,30 @@ static void refuse_the_rest(Privatizer *p) {
     }
 }
 
+static bool divides_invariant(const Stmt *stmt, const void *context) {
+    const Privatizer *p = context;
+    return (stmt->op == OP_DIV || stmt->op == OP_REM) && stmt->results.at[0].type == I64 &&
+           all_factors(polynomial_of(p->unit, stmt->operands.at[0]), is_fixed_in, p->nest) &&
+           indexes_accumulators(p->unit, p->nest->body, stmt->results.at[0]);
+}
+
+/* The quotient of a `for` variable from around the nest names one element for all of it. */
+static void hoist_quotients(const Privatizer *p) {
+    mark_changes(p->nest);
+    if (!any_stmt(p->nest->body, divides_invariant, p)) return;
+    Block own = {0};
+    block_append(&own, p->nest);
+    hoist_invariants(p->b->program, &own);
+    EACH_TAKEN (stmt, &own) {
+        stmt->control = p->nest->control;
+        if (stmt != p->nest) block_append(p->b->block, stmt);
+    }
+}
+
 static void privatize_nest(Builder *b, Kernel *kernel, Stmt *nest) {
     Privatizer *p = &(Privatizer){.b = b, .unit = b->program->unit, .kernel = kernel, .nest = nest};
     Block after = {0};
+    hoist_quotients(p);
     p->refused = scanned_by(p->unit, nest);
     mark_changes(nest);
     walk(nest->body, note_feed, p);
