@@ -202,6 +202,7 @@ static bool may_be_one_column(const Row *first) {
 /* A row with numbers may be a header, such as country,2019,2020, or the 0,1,2 that a data frame writes for
  * columns without names. */
 static bool could_be_header(const Row *row) {
+    if (!row->line) return false; /* every sampled row was a title */
     return (row->mask[NAME] | row->mask[MISSING]) & 1 || row->mask[NAME] & row[1].mask[NUMBER] ||
            (row->counts_up && row[1].line && !row[1].counts_up);
 }
