@@ -55,6 +55,7 @@ static const struct {
     {"shares", share_middle_loops},
     {"arrays", place_own_arrays},
     {"privatize", privatize_arrays},
+    {"exact", sum_arrays_exactly},
     {"sliding", walk_small_windows},
     {"scans", rewrite_scans},
     {"long_scans", part_long_scans},
@@ -95,9 +96,8 @@ typedef struct KernelText {
 static Entry translate_variant(Program *program, const Kernel *kernel, uint32_t number, size_t last_pass) {
     const Variant *variant = &kernel->schedule->variants.at[number];
     Launch *launch = lower_variant(program, kernel, variant);
-    verify_body(program, launch->body, pipeline[LOWER].name);
     if (last_pass >= POLISH) polish(program, &launch->body);
-    verify_body(program, launch->body, pipeline[POLISH].name);
+    verify_body(program, launch->body, pipeline[last_pass >= POLISH ? POLISH : LOWER].name);
     launch->least_blocks =
         count_resident_blocks(kernel->schedule, variant, register_pressure(program, launch->body));
     return (Entry){entry_name(program->unit, kernel, number), launch->guard, launch,
@@ -107,10 +107,9 @@ static Entry translate_variant(Program *program, const Kernel *kernel, uint32_t 
 static KernelText translate_kernel(Program *program, Kernel *kernel, size_t last_pass) {
     Unit *unit = program->unit;
     KernelText text = {0};
-    for (size_t i = 0; i <= last_pass && i < LOWER; i++) {
-        if (pipeline[i].run) pipeline[i].run(program, kernel);
-        verify_body(program, kernel->body, pipeline[i].name);
-    }
+    size_t last_shared = last_pass < LOWER ? last_pass : LOWER - 1;
+    for (size_t i = 1; i <= last_shared; i++) pipeline[i].run(program, kernel);
+    verify_body(program, kernel->body, pipeline[last_shared].name);
     if (last_pass < LOWER) print_kernel_ir(program, kernel, kernel->body, &text.code);
     if (last_pass >= SCHEDULE) text.explanations = explain_kernel(program, kernel);
     if (last_pass == SCHEDULE)

@@ -76,31 +76,9 @@ void clear_local(Lowering *l, const Storage *storage, Place first, bool is_wide)
         for (uint32_t at = 0; at < storage->bytes; at += size) write_memory(b, offset_place(first, at), zero);
 }
 
-typedef struct Extent {
-    const Storage *array;
-    uint64_t count;
-} Extent;
-
-static bool needs_address(const Stmt *stmt, const void *context) {
-    const Extent *extent = context;
-    return stmt->storage == extent->array && stmt->op != OP_DECLARE &&
-           (!is_constant(stmt->operands.at[0]) || stmt->operands.at[0].bits >= extent->count);
-}
-
-void keep_in_registers(Lowering *l, Block block) {
-    Stmts declarations = stmts_with_op(l->unit, block, OP_DECLARE);
-    EACH (Stmt *, declaration, declarations) {
-        Storage *array = (*declaration)->storage;
-        const Type *element = array->element;
-        Value count = element_count(l->b, array);
-        bool fits = array->kind == STORAGE_LOCAL && !array->reducer && is_constant(count) &&
-                    count.bits * element->leaf_count <= SINGLE_LEAVES;
-        for (uint32_t i = 0; fits && i < element->leaf_count; i++)
-            fits = !is_encoded(element->leaves[i].scalar);
-        spend(l->program, count_stmts(block), array->span);
-        if (fits && !any_stmt(block, needs_address, &(Extent){array, count.bits}))
-            array->items = NEW_ARRAY(l->unit, Values, count.bits);
-    }
+void keep_in_registers(Lowering *l, Storages arrays) {
+    EACH (Storage *, array, arrays)
+        (*array)->items = NEW_ARRAY(l->unit, Values, element_count(l->b, *array).bits);
 }
 
 static const Value *leaves_in_registers(const Stmt *access) {
@@ -124,9 +102,12 @@ void mark_iteration(Lowering *l, const Stmt *access, uint32_t neighbour) {
 }
 
 void lower_load(Lowering *l, const Stmt *stmt) {
-    for (uint32_t i = 0; stmt->storage->items && i < stmt->results.count; i++)
-        bind_value(&l->copier, stmt->results.at[i], build_snapshot(l->b, leaves_in_registers(stmt)[i]));
-    if (stmt->storage->items || take_from_stream(l, stmt)) return;
+    if (stmt->storage->items) {
+        for (uint32_t i = 0; i < stmt->results.count; i++)
+            bind_value(&l->copier, stmt->results.at[i], build_snapshot(l->b, leaves_in_registers(stmt)[i]));
+        return;
+    }
+    if (take_from_stream(l, stmt)) return;
     Place element = gathered_place(l, stmt->storage, lowered(l, stmt->operands.at[0]));
     if (stmt->neighbours) load_neighbours(l, stmt, element);
     for (uint32_t i = 0; !stmt->neighbours && i < stmt->results.count; i++) {
@@ -139,9 +120,12 @@ void lower_load(Lowering *l, const Stmt *stmt) {
 
 void lower_store(Lowering *l, const Stmt *stmt) {
     Builder *b = l->b;
-    for (uint32_t i = 1; stmt->storage->items && i < stmt->operands.count; i++)
-        SET(leaves_in_registers(stmt)[i - 1], lowered(l, stmt->operands.at[i]));
-    if (stmt->storage->items || give_to_stream(l, stmt)) return;
+    if (stmt->storage->items) {
+        for (uint32_t i = 1; i < stmt->operands.count; i++)
+            SET(leaves_in_registers(stmt)[i - 1], lowered(l, stmt->operands.at[i]));
+        return;
+    }
+    if (give_to_stream(l, stmt)) return;
     bool is_once_in_block = stmt->is_once && stmt->storage->kind == STORAGE_SHARED;
     if (is_once_in_block) sync_block(b);
     Value is_mine = stmt->storage->kind == STORAGE_LOCAL ? boolean(true) : l->may_store;

@@ -16,9 +16,8 @@ void write_leaf(Lowering *l, Place element, Leaf where, Value value);
 void write_element(Lowering *l, Storage *storage, Value index, uint32_t first_leaf, Values leaves);
 
 void clear_local(Lowering *l, const Storage *storage, Place first, bool is_wide);
-/* Gives variables to the small arrays of a reducer's code whose indices are constants. The assembler does
- * that for only a few arrays of a kernel, and each copy of the code has its own. */
-void keep_in_registers(Lowering *l, Block block);
+/* Gives these local arrays a variable for each element, in place of an address. */
+void keep_in_registers(Lowering *l, Storages arrays);
 
 void lower_declaration(Lowering *l, const Stmt *stmt);
 /* Tells --check whose the next access is. */

@@ -68,7 +68,7 @@ Values lower_call(Lowering *l, const Function *function, Values arguments, Stora
     walk(inlined, choose_own_sink, NULL);
     prove_indices(l->program, inlined);
     check_bounds(l->program, &context, &inlined);
-    keep_in_registers(l, inlined);
+    keep_in_registers(l, find_register_arrays(l->b, inlined));
 
     bool was_in_reducer = l->is_in_reducer;
     l->is_in_reducer = true;

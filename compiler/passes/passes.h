@@ -19,6 +19,7 @@ void rewrite_selections(Program *program, Kernel *kernel);
 void share_middle_loops(Program *program, Kernel *kernel);
 void place_own_arrays(Program *program, Kernel *kernel);
 void privatize_arrays(Program *program, Kernel *kernel);
+void sum_arrays_exactly(Program *program, Kernel *kernel);
 void walk_small_windows(Program *program, Kernel *kernel);
 void find_written_outputs(Program *program, Kernel *kernel);
 void rewrite_scans(Program *program, Kernel *kernel);

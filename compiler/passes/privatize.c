@@ -30,9 +30,9 @@ typedef struct Privatizer {
     Kernel *kernel;
     Stmt *nest;
     Groups groups;
-    GroupList apart;  /* those whose kept loops are not outermost */
-    Storages refused; /* arrays that are left to atomics */
-    Storages owed;    /* those of them that the language calls ordinary reductions */
+    GroupList apart;   /* those whose kept loops are not outermost */
+    Storages refused;  /* arrays that are left to atomics */
+    Storages promised; /* those of them for which the language promises the same bits */
 } Privatizer;
 
 /* ---- Which feeds qualify ---- */
@@ -55,7 +55,7 @@ static void note_feed(Stmt *stmt, void *context) {
             is_same_element(found.array, &known->element, &found.element))
             group = known;
     if (!qualifies || (!group && p->groups.count == MAX_GROUPS)) {
-        if (qualifies) PUSH(p->unit, p->owed, stmt->storage);
+        if (qualifies) PUSH(p->unit, p->promised, stmt->storage);
         PUSH(p->unit, p->refused, stmt->storage);
         return;
     }
@@ -431,7 +431,8 @@ static void refuse_the_rest(Privatizer *p) {
                 has_stmt(certain_stmts(p->unit, group->element.kept.at[i - 1]), group->element.kept.at[i]);
         bool rounds = group->array->reducer->kind == REDUCER_EXACT_SUM && !group->covers_array;
         if (!rounds && (stays || plan_fission(p, (GroupList){&group, 1, 1}, &trial))) continue;
-        if (trial.is_bounded && !has_storage(p->refused, group->array)) PUSH(p->unit, p->owed, group->array);
+        if (trial.is_bounded && !has_storage(p->refused, group->array))
+            PUSH(p->unit, p->promised, group->array);
         PUSH(p->unit, p->refused, group->array);
     }
 }
@@ -464,7 +465,7 @@ static void privatize_nest(Builder *b, Kernel *kernel, Stmt *nest) {
     mark_changes(nest);
     walk(nest->body, note_feed, p);
     refuse_the_rest(p);
-    EACH (Storage *, array, p->owed) (*array)->uses.wants_same_bits = true;
+    EACH (Storage *, array, p->promised) (*array)->uses.wants_same_bits = true;
     EACH (Group, group, p->groups) {
         if (has_storage(p->refused, group->array)) continue;
         if (can_stay(p, group))
@@ -499,29 +500,7 @@ static void count_access(Stmt *stmt, void *context) {
     if (stmt->storage) stmt->storage->uses.accesses++;
 }
 
-/* ---- Where the kept loops cannot go outermost, as in a recurrence ---- */
-
-static void keep_plain_sum(Stmt *stmt, void *context) {
-    (void)context;
-    if (stmt->storage &&
-        (stmt->is_running || (stmt->op != OP_DECLARE && stmt->op != OP_FEED && stmt->op != OP_LOAD)))
-        stmt->storage->uses.wants_same_bits = false;
-}
-
-/* The atomics of an exact sum give the same bits in any order. */
-static void sum_exactly(Stmt *stmt, void *context) {
-    (void)context;
-    Storage *array = stmt->storage;
-    if (!array || !array->uses.wants_same_bits) return;
-    if (array->reducer->exact) array->reducer = array->reducer->exact;
-    if (array->reducer->kind != REDUCER_EXACT_SUM) return;
-    stmt->reducer = array->reducer;
-    stmt->is_exclusive = false;
-}
-
 void privatize_arrays(Program *program, Kernel *kernel) {
     walk(kernel->body, count_access, NULL);
     edit_nests(program, kernel, privatize_nest);
-    walk(kernel->body, keep_plain_sum, NULL);
-    walk(kernel->body, sum_exactly, NULL);
 }

@@ -88,7 +88,7 @@ static bool indexes_fields(const Stmt *stmt, const void *context) {
 }
 
 /* As `count_trips`, but it may end earlier, as `0..min(n, 8)` does. */
-static uint64_t most_trips(const Stmt *loop) {
+static uint64_t trip_limit(const Stmt *loop) {
     Value end = loop->operands.at[1], narrow = before_widening(end);
     const Stmt *clamp = definition_of(narrow.type ? narrow : end);
     if (!clamp || clamp->op != OP_MIN || is_planned(end) || !is_zero(loop->operands.at[0]))
@@ -101,7 +101,7 @@ static uint64_t most_trips(const Stmt *loop) {
 /* A longer loop over accumulators becomes the outer one of a reduction. One whose trips depend on each other
  * cannot, and would need atomics. */
 static bool is_short(Unit *unit, const Stmt *loop) {
-    uint64_t trips = most_trips(loop);
+    uint64_t trips = trip_limit(loop);
     if (trips > UNROLLED_COPIES) return false;
     uint64_t cost = trips * body_cost(loop->body);
     return (trips <= UNROLLED_TRIPS && cost <= WINDOW_COST) ||
@@ -114,7 +114,7 @@ static uint64_t count_copies(Unit *unit, Block block) {
     EACH_STMT (stmt, block) {
         bool is_unrolled = is_counted_loop(stmt) && is_short(unit, stmt) &&
                            indexes_accumulators(unit, stmt->body, stmt->results.at[0]);
-        uint64_t body = count_copies(unit, stmt->body) * (is_unrolled ? most_trips(stmt) : 1),
+        uint64_t body = count_copies(unit, stmt->body) * (is_unrolled ? trip_limit(stmt) : 1),
                  otherwise = count_copies(unit, stmt->otherwise);
         most = body > most ? body : most;
         most = otherwise > most ? otherwise : most;
@@ -131,7 +131,7 @@ static bool is_worth_unrolling(const Program *program, const Stmt *loop, bool ca
     /* Each copy of a scan's loop brings nests of its own. */
     uint64_t most_copies =
         has_running_read(loop->body) && has_parallel_loop(loop->body) ? SHORT_TRIPS : UNROLLED_COPIES;
-    if (is_short(unit, loop) && most_trips(loop) * count_copies(unit, loop->body) <= most_copies &&
+    if (is_short(unit, loop) && trip_limit(loop) * count_copies(unit, loop->body) <= most_copies &&
         (any_stmt(loop->body, feeds_at, &use) ||
          (is_over_fields && any_stmt(loop->body, indexes_fields, &use))))
         return true;
@@ -144,7 +144,7 @@ static bool is_worth_unrolling(const Program *program, const Stmt *loop, bool ca
 static void unroll(Builder *b, const Stmt *loop) {
     Value end = loop->operands.at[1];
     Stmt *all = is_left_by_break(loop) || !is_constant(end) ? begin_scope(b) : NULL;
-    for (uint64_t trip = 0, trips = most_trips(loop); trip < trips; trip++) {
+    for (uint64_t trip = 0, trips = trip_limit(loop); trip < trips; trip++) {
         Copier copier = new_copier(b);
         Value index = ADD(loop->operands.at[0], (int64_t)trip);
         if (!is_constant(end)) build_break_if(b, GE(index, end), all);

@@ -234,6 +234,9 @@ void schedule_kernel(Program *program, Kernel *kernel);
 /* That a multiprocessor should hold, given the register pressure of the variant's lowered code. */
 uint32_t count_resident_blocks(const Schedule *schedule, const Variant *variant, uint32_t pressure);
 
+/* The local arrays of an inlined reducer that are kept in registers. */
+Storages find_register_arrays(Builder *b, Block block);
+
 /* The branch of its fork that a variant takes, if the statement is that fork; otherwise NULL. */
 const Block *branch_taken(const Variant *variant, const Stmt *stmt);
 
