@@ -117,12 +117,12 @@ void report_faults(Lowering *l) {
     PUSH(l->unit, l->faults.reports, report);
 }
 
+/* The exit stands alone. After a longer way out of a loop, the assembler doubts that lanes are together. */
 void stop_block_if(Lowering *l, Value condition) {
     Builder *b = l->b;
-    WHEN (any_in_block(b, condition)) {
-        report_faults(l);
-        build_stmt(b, OP_EXIT);
-    }
+    Value stops = any_in_block(b, condition);
+    report_faults(l);
+    exit_if(b, stops);
 }
 
 Value is_fault_reported(Lowering *l) {

@@ -115,6 +115,10 @@ void sync_block(Builder *b) {
     build_stmt(b, OP_BLOCK_BARRIER);
 }
 
+void rejoin_lanes(Builder *b) {
+    sync_block(b);
+}
+
 void sync_cluster(Builder *b, Order order) {
     build_stmt(b, OP_CLUSTER_BARRIER)->access.order = order;
 }
@@ -170,6 +174,10 @@ static Value vote(Builder *b, Warp warp, Value condition, Scalar type) {
 
 Value any_in_warp(Builder *b, Warp warp, Value condition) {
     return is_planned(condition) ? condition : vote(b, warp, condition, BOOL);
+}
+
+Value uniform_any_in_block(Builder *b, uint32_t block_size, Value condition) {
+    return any_in_warp(b, own_warp(b, block_size), any_in_block(b, condition));
 }
 
 Value ballot(Builder *b, Warp warp, Value condition) {

@@ -43,11 +43,17 @@ void fence(Builder *b, const char *scope);
 void prefetch(Builder *b, const char *cache, Place place);
 
 void sync_block(Builder *b);
+/* A barrier that only the assembler needs. If a loop's trip ends with a branch of one thread, it doubts from
+ * then on that a warp's lanes are together. */
+void rejoin_lanes(Builder *b);
 /* With ORDER_RELAXED it orders no memory. */
 void sync_cluster(Builder *b, Order order);
 /* A place in shared memory, as another block of the cluster has it. */
 Place place_in_block(Builder *b, Place place, Value rank);
 Value any_in_block(Builder *b, Value condition);
+/* The same, for a branch that more code follows. The assembler cannot see that a barrier's result is the same
+ * in all lanes, and would give each later shuffle a slow path; a vote shows it. */
+Value uniform_any_in_block(Builder *b, uint32_t block_size, Value condition);
 void sleep_briefly(Builder *b);
 void exit_if(Builder *b, Value condition);
 

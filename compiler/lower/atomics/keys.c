@@ -98,7 +98,7 @@ Value has_outgrown_table(Lowering *l, Warp warp) {
 
 static void pass_keys_on(Lowering *l, const KeyCache *cache) {
     Builder *b = l->b;
-    WHEN (NOT(any_in_block(b, cache->is_abandoned))) {
+    WHEN (NOT(uniform_any_in_block(b, l->block_size, cache->is_abandoned))) {
         COUNT (slot, thread_idx(b), cache->slots.count, l->block_size) {
             Contents own = read_slot(b, &cache->slots, slot, ORDER_PLAIN);
             WHEN (NE(own.words.at[0], 0))

@@ -78,7 +78,7 @@ static Value meet(Lowering *l, const Meeting *meeting) {
           goes_on = VARIABLE(AND(is_alone, is_sound));
     WHEN (AND(NOT(is_alone), is_first_thread(l))) SET(goes_on, meet_other_blocks(l, meeting));
     if (meeting->first) fold_into_mailbox(l, meeting->first, goes_on);
-    return any_in_block(b, goes_on);
+    return uniform_any_in_block(b, l->block_size, goes_on);
 }
 
 Value arrives_last(Lowering *l, uint32_t word) {
@@ -90,7 +90,7 @@ Value raises_to(Lowering *l, Place counter, Value count) {
     Value is_last = VARIABLE(boolean(false));
     sync_block(b);
     WHEN (is_first_thread(l)) SET(is_last, EQ(ADD(atomic(b, "add", counter, u32(1), ORDER_BOTH), 1), count));
-    return any_in_block(b, is_last);
+    return uniform_any_in_block(b, l->block_size, is_last);
 }
 
 void suspend(Lowering *l, Value is_last, uint32_t next) {

@@ -17,6 +17,7 @@ void clear_piece(Lowering *l, const Trees *trees, Value piece) {
         write_memory(b, indexed_place(b, workspace_place(l, trees->first), at, 1), constant(U64, 0));
     sync_block(b);
     WHEN (is_first_thread(l)) atomic(b, "add", trees->cleared, u32(1), ORDER_RELEASE);
+    rejoin_lanes(b);
 }
 
 /* The whole of the first warp polls, so that the assembler goes on trusting its lanes to be together. */

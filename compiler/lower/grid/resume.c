@@ -172,7 +172,7 @@ static void expand(const Resumer *r, const Point *point, uint32_t number) {
     }
     build_stmt(b, OP_EXIT);
     build_stmt(b, OP_LABEL);
-    sync_block(b); /* or the assembler would doubt that a warp's lanes are together from here on */
+    rejoin_lanes(b);
     SET(r->wanted, NO_POINT);
     transfer_common(r, point, false);
     transfer_own(r, point, false);

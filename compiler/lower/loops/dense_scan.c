@@ -149,8 +149,6 @@ Value take_chunk(Lowering *l, Dense *d) {
         build_break_if(b, GE(ticket, d->slice.pieces), pieces);
         clear_piece(l, &d->trees, ticket);
     }
-    /* The shuffle shows the assembler that the lanes stay together. */
-    SET(ticket, value_in_lane(b, warp_of_lanes(WARP_SIZE), ticket, u32(0)));
     Value number = SUB(ticket, d->slice.pieces), chunk = DIV(number, MAX(tiles, 1));
     SET(d->task.turn, ADD(d->slice.first, chunk));
     SET(d->task.phase, AS(U32, EQ(ADD(d->task.turn, 1), count_chunks(l, d))));

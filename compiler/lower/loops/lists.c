@@ -159,17 +159,22 @@ static void offer_tile(Selector *s, const OfferingLoop *inner, const Tiles *tile
     }
     SET(open, OR(AND(open, s->passed), refused));
     s->phase = PHASE_APPEND;
+    /* The lanes leave together. The assembler takes a loop that an atomic lets one lane leave for a lock. */
     LOOP (items) {
-        build_break_if(b, EQ(open, 0), items);
-        Value item = AS(U32, lowest_one(b, open));
-        bind_value(&l->copier, inner->loop->results.at[0],
-                   SELECT(tiles->is_whole, index_of_item(b, &tiles->whole, item),
-                          index_of_item(b, &tiles->guarded, item)));
-        if (has_several) s->offers = VARIABLE(constant(U64, 0));
-        lower_block(l, inner->loop->body);
-        build_break_if(b, s->is_refused, items);
-        if (has_several) SET(s->settled, constant(U64, 0));
-        SET(open, AND(open, SUB(open, 1)));
+        Value goes_on = AND(NE(open, 0), NOT(s->is_refused));
+        build_break_if(b, NOT(any_in_warp(b, own_warp(b, l->block_size), goes_on)), items);
+        SCOPE (offer) {
+            build_break_if(b, NOT(goes_on), offer);
+            Value item = AS(U32, lowest_one(b, open));
+            bind_value(&l->copier, inner->loop->results.at[0],
+                       SELECT(tiles->is_whole, index_of_item(b, &tiles->whole, item),
+                              index_of_item(b, &tiles->guarded, item)));
+            if (has_several) s->offers = VARIABLE(constant(U64, 0));
+            lower_block(l, inner->loop->body);
+            build_break_if(b, s->is_refused, offer);
+            if (has_several) SET(s->settled, constant(U64, 0));
+            SET(open, AND(open, SUB(open, 1)));
+        }
     }
     if (has_several) SET(refused, AND(open, SUB(u32(0), open)));
     end_attempts(s, attempts);

@@ -58,9 +58,10 @@ static Value is_any_running(Lowering *l) {
     Value is_by_warp = l->masks->is_for_block ? l->masks->are_warps_apart : boolean(true),
           runs = is_running(b, l->masks);
     if (is_constant(is_by_warp))
-        return is_true(is_by_warp) ? any_in_warp(b, team_warp(l), runs) : any_in_block(b, runs);
+        return is_true(is_by_warp) ? any_in_warp(b, team_warp(l), runs)
+                                   : uniform_any_in_block(b, l->block_size, runs);
     Value any = VARIABLE(any_in_warp(b, team_warp(l), runs));
-    WHEN (NOT(is_by_warp)) SET(any, any_in_block(b, runs));
+    WHEN (NOT(is_by_warp)) SET(any, uniform_any_in_block(b, l->block_size, runs));
     return any;
 }
 

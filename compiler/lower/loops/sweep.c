@@ -105,7 +105,7 @@ static Value has_to_stop(Lowering *l, const Sweep *sweep, Warp warp) {
     Value stops = has_outgrown_table(l, warp);
     if (may_fault_in(l->program, sweep->loop->body)) stops = OR(stops, has_faulted(l));
     if (is_false(stops) || l->variant->cluster.type) return boolean(false);
-    if (sweep->is_lockstep) return any_in_block(b, stops);
+    if (sweep->is_lockstep) return uniform_any_in_block(b, l->block_size, stops);
     return sweep->is_contiguous || sweep->keeps_warps_whole || !sweep->thread_items
                ? any_in_warp(b, warp, stops)
                : stops;
@@ -137,7 +137,9 @@ static void sweep_contiguous(Lowering *l, const Dealing *s, Warp warp, Value own
     Value start = VARIABLE(ADD(first, passed)), end = ADD(first, MUL(own_items, s->trips));
     own.to = MIN(end, own.to);
     LOOP (tiles) {
-        build_break_if(b, own.is_lockstep ? NOT(any_in_block(b, LT(start, own.to))) : GE(start, own.to),
+        build_break_if(b,
+                       own.is_lockstep ? NOT(uniform_any_in_block(b, l->block_size, LT(start, own.to)))
+                                       : GE(start, own.to),
                        tiles);
         Value after = ADD(start, own_items);
         sweep_tile(l, s, &own, warp, build_snapshot(b, start), after);
@@ -284,6 +286,7 @@ static void sweep_slice(Lowering *l, const Dealing *s) {
             SET(share, sweep->next_share(l, sweep, share));
             build_break_if(b, GE(share, due.count), turns);
             sweep_due_share(l, s, due, share);
+            if (s->site->accumulators.count) rejoin_lanes(b);
         }
     } else {
         Value first = l->variant->cluster.type ? cluster_idx(b) : block_idx(b);

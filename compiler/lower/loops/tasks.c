@@ -40,7 +40,8 @@ static Value draw_in_order(Lowering *l, const Task *task, Value count) {
         }
     }
     sync_block(b);
-    return read_memory(b, mailbox, U32);
+    /* The shuffle shows the assembler that the lanes stay together. */
+    return value_in_lane(b, warp_of_lanes(WARP_SIZE), read_memory(b, mailbox, U32), u32(0));
 }
 
 Value draw_ticket(Lowering *l, const Task *task, Value count, Value needs_order) {

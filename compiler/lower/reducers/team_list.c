@@ -13,7 +13,7 @@ void sync_team(Lowering *l, const TeamList *list) {
 }
 
 Value any_in_team(Lowering *l, const TeamList *list, Value condition) {
-    return list->is_block ? any_in_block(l->b, condition)
+    return list->is_block ? uniform_any_in_block(l->b, l->block_size, condition)
                           : any_in_warp(l->b, warp_of_lanes(WARP_SIZE), condition);
 }
 
