@@ -206,7 +206,10 @@ Value value_in_last_lane(Builder *b, Warp warp, Value value) {
     return value_in_lane(b, warp, value, u32(warp.most - 1));
 }
 
+/* Before sm_90 the assembler believes that only of a vote's result. */
 Value common_warp_idx(Builder *b, Warp warp) {
+    if (b->program->arch < 90 && same_value(warp.count, u32(WARP_SIZE)))
+        return count_ones(b, ballot(b, warp, LT(lane_idx(b), warp_idx(b))));
     return value_in_lane(b, warp, warp_idx(b), u32(0));
 }
 

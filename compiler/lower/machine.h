@@ -43,8 +43,8 @@ void fence(Builder *b, const char *scope);
 void prefetch(Builder *b, const char *cache, Place place);
 
 void sync_block(Builder *b);
-/* A barrier that only the assembler needs. If a loop's trip ends with a branch of one thread, it doubts from
- * then on that a warp's lanes are together. */
+/* A barrier that only the assembler needs. If a loop's trip ends with a branch of one thread, or has a
+ * shuffle of only some lanes, it doubts from then on that a warp's lanes are together. */
 void rejoin_lanes(Builder *b);
 /* With ORDER_RELAXED it orders no memory. */
 void sync_cluster(Builder *b, Order order);

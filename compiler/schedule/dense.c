@@ -74,6 +74,7 @@ static void begin_plan(const Shape *shape, DensePlan *plan, Wish wish) {
     plan->streams = outer_streams(shape);
     plan->has_one_tile = plan->length == LENGTH_TINY || (plan->length == LENGTH_SHORT && !plan->is_column);
     plan->has_remainder = wish.is_ragged;
+    plan->shifts_stores = wish.is_ragged && shape->stores_items;
     plan->looks_back = wish.looks_back;
     plan->loops.count = plan->loops.capacity = 0;
     EACH (DenseLoop, common, shape->common.loops) {
@@ -177,6 +178,9 @@ bool add_plan(const Shape *shape, LoopPlans *plans, Wish wish, Length length) {
         return false;
     choose_layout(shape, plan);
     plan->resident_threads = resident_threads(plan, length);
+    /* The kernel's totals stay in registers beside the held row and the addresses of its stores. */
+    if (length == LENGTH_UNROLLED && shape->stores_items && fed_scalars(s->unit, shape->loop).count)
+        plan->resident_threads = smaller(plan->resident_threads, ROOMY_THREADS);
     plan->longest = longest_range(shape, plan);
     if (plan->longest) added->guard = both(b, added->guard, LE(plan->reach, plan->longest));
 
@@ -260,7 +264,6 @@ void plan_dense(Scheduler *s, const Stmt *loop, Breadth breadth, LoopPlans *plan
     if (shape->is_ragged && common->has_scans && !loop->is_one_row) return;
     /* A cluster's blocks meet at barriers that none may miss, and have no other loop to do. Columns have so
      * many totals to exchange that a nest which only reads them had better read them again. */
-    EACH (Stmt *, inner, shape->inners) shape->stores_items |= has_op((*inner)->body, OP_STORE);
     shape->can_cluster &= !common->has_scans && s->loop_count == 1 && !s->schedule->has_barriers &&
                           (shape->stores_items || !shape->orientation.is_column);
     common->is_column = shape->orientation.is_column;

@@ -65,22 +65,50 @@ static bool has_taps(const Streams *streams) {
     return false;
 }
 
+typedef struct Line {
+    Unit *unit;
+    const Stmt *outer, *inner;
+} Line;
+
+static bool loads_own_line(const Stmt *stmt, const void *context) {
+    const Line *line = context;
+    const Register *step = line->inner->results.at[0].reg;
+    if (stmt->op != OP_LOAD || stmt->is_tally || stmt->storage->rank < 2) return false;
+    Polynomial index = polynomial_of(line->unit, stmt->operands.at[0]);
+    EACH (Monomial, term, index)
+        for (uint32_t i = 0; i < term->degree; i++)
+            if (term->factors[i] != step && !is_fixed_in(term->factors[i], line->outer))
+                return mentions(index, step);
+    return false;
+}
+
+/* Whether it is a `for` along an iteration's own row or column. A thread would go through those of its items
+ * one after another, with no more loads in flight, while other threads have none. */
+static bool walks_own_line(const Stmt *stmt, const void *context) {
+    const Line *line = context;
+    return stmt->op == OP_FOR && !stmt->most_trips && !is_shorter_than(stmt, UNROLLED_TRIPS + 1) &&
+           any_stmt(stmt->body, loads_own_line, &(Line){line->unit, line->outer, stmt});
+}
+
 static void choose_tile(const Scheduler *s, const Stmt *loop, FlatPlan *flat, bool has_vectors) {
-    /* Tables in shared memory leave room for half the threads, so each needs twice the loads in flight. */
-    uint32_t depth = any_stmt(loop->body, is_fed_in_shared, NULL) ? 2 : 1, loaded = 0,
-             cost = body_cost(loop->body);
+    uint32_t loaded = 0, cost = body_cost(loop->body);
     EACH (Stream, stream, flat->streams->all)
         if (!stream->is_store && !is_zero(stream->index.stride))
             loaded += has_vectors ? stream->element->size : larger(stream->element->size, 4);
+    /* Tables in shared memory leave room for half the threads, so each needs twice the loads in flight. */
+    uint32_t depth = loaded <= WIDE_ITEM_BYTES && any_stmt(loop->body, is_fed_in_shared, NULL) ? 2 : 1;
     uint32_t vector = has_vectors ? widest_vector(flat->streams) : 1,
              most = has_vectors ? depth * FLAT_VECTORS : SCALAR_ITEMS;
     uint32_t bytes = !has_vectors && has_taps(flat->streams) ? TAP_BYTES : depth * BYTES_IN_FLIGHT;
-    uint32_t items = loop->is_isolated
+    mark_changes(loop);
+    uint32_t items = loop->is_isolated || any_stmt(loop->body, walks_own_line, &(Line){s->unit, loop, NULL})
                          ? 1
                          : vector * floor_power_of_two(smaller(bytes / larger(vector * loaded, 1), most));
     /* Most of a search's cost is off its usual path. */
     bool searches = has_op(loop->body, OP_ADD_KEY) || has_op(loop->body, OP_FIND);
     uint32_t most_cost = has_vectors && !searches ? FLAT_COST : SCALAR_COST;
+    /* Targets without HBM need fewer keys in flight, and their assembler would spill those that wait. */
+    if (searches && !has_hbm(s) && is_grouping_free(fed_scalars(s->unit, loop))) most_cost /= 2;
     while (items > 1 && (uint64_t)items * cost > most_cost) items /= 2;
     if (loop->purpose) items = smaller(items, larger(vector, TABLE_ITEMS));
     const Settings *settings = loop->is_isolated || loop->purpose ? &(Settings){0} : s->settings;

@@ -33,6 +33,9 @@ void plan_ranks(Scheduler *s, const Stmt *loop, LoopPlans *plans);
 void plan_lists(Scheduler *s, const Stmt *loop, LoopPlans *plans);
 void plan_owners(Scheduler *s, const Stmt *loop, Breadth breadth, LoopPlans *plans);
 
+/* Other GPUs have a third of the bandwidth for each multiprocessor, so fewer loads in flight keep it busy. */
+bool has_hbm(const Scheduler *s);
+
 /* Once the other variants are known. */
 void add_wide_variant(const Scheduler *s);
 

@@ -93,9 +93,9 @@ static void choose_items(const Scheduler *s, InnerPlan *inner) {
         loaded += stream->is_store ? 0 : stream->storage->element->size;
     walk(inner->loop->body, add_neighbours, &loaded);
     /* Each item of a scan has states of its own, and as many again while the lanes scan those. */
-    uint32_t most =
-        inner->scan ? floor_power_of_two(WIDE_SCAN_BYTES / larger(loaded + 2 * inner->scan->round_bytes, 1))
-                    : LONG_ITEMS;
+    uint32_t most = inner->scan
+                        ? floor_power_of_two(SCAN_BYTES / larger(loaded + 2 * inner->scan->round_bytes, 1))
+                        : LONG_ITEMS;
     uint32_t items =
         floor_power_of_two(wanted ? wanted : smaller(smaller(INNER_COST / cost, INNER_ITEMS), most));
     inner->is_heavy = cost > PREDICATED_COST;

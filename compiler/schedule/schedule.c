@@ -131,6 +131,8 @@ bool is_complete(LoopPlans plans) {
 }
 
 void add_alternative(const Scheduler *s, LoopPlans *plans, LoopPlan *plan) {
+    EACH (LoopPlan *, earlier, *plans)
+        if (same_value((*earlier)->guard, plan->guard)) return;
     if (!is_complete(*plans) && !is_false(plan->guard)) PUSH(s->unit, *plans, plan);
 }
 
@@ -215,6 +217,11 @@ static bool encloses_barrier(const Stmt *stmt, const void *context) {
     return any_stmt(stmt->body, is_barrier, context) || any_stmt(stmt->otherwise, is_barrier, context);
 }
 
+bool has_hbm(const Scheduler *s) {
+    uint32_t arch = s->program->arch;
+    return arch == 80 || arch == 90 || arch == 100 || arch == 103;
+}
+
 static uint32_t variant_threads(const Scheduler *s, const Variant *variant) {
     bool is_light = !s->kernel->is_thread_level && !s->schedule->has_barriers, has_phases = false;
     EACH_STMT (stmt, s->kernel->body) {
@@ -234,16 +241,22 @@ static uint32_t variant_threads(const Scheduler *s, const Variant *variant) {
         EACH (DenseLoop, inner, (*plan)->dense.loops)
             if (sorted_list_bytes(s->unit, inner->loop) > LEAN_LIST_BYTES) threads = USUAL_THREADS / 2;
     }
-    /* GPUs without HBM have a third of the bandwidth for each multiprocessor, so fewer warps keep it busy. A
-     * module for sm_75 or older is the default, and may well run on any. */
-    uint32_t arch = s->program->arch;
-    bool has_hbm = arch == 80 || arch == 90 || arch == 100 || arch == 103;
-    if (s->schedule->nest_count) return arch > 80 && !has_hbm ? smaller(threads, ROOMY_THREADS) : threads;
+    /* A module for sm_75 or older is the default, and may well run on any GPU. */
+    if (s->schedule->nest_count)
+        return s->program->arch > 80 && !has_hbm(s) ? smaller(threads, ROOMY_THREADS) : threads;
     EACH (LoopPlan *, plan, variant->loops) is_light &= (*plan)->flat.is_light;
-    return is_light && has_hbm ? FULL_THREADS : USUAL_THREADS;
+    return is_light && has_hbm(s) ? FULL_THREADS : USUAL_THREADS;
+}
+
+static bool has_ragged_scan(const Variant *variant) {
+    EACH (LoopPlan *, plan, variant->loops)
+        EACH (InnerPlan *, inner, (*plan)->owners.inners)
+            if ((*inner)->scan) return true;
+    return false;
 }
 
 uint32_t count_resident_blocks(const Schedule *schedule, const Variant *variant, uint32_t pressure) {
+    if (pressure <= LEAN_SCAN_PRESSURE && has_ragged_scan(variant)) pressure = 0;
     uint32_t threads = align_up(schedule->block_size, WARP_SIZE);
     uint32_t needed = larger(pressure * 100 / TOLERATED_PRESSURE, 1);
     return larger(smaller(smaller(variant->resident_threads, REGISTER_FILE / align_up(needed, 8)) / threads,

@@ -78,6 +78,7 @@ typedef struct DensePlan {
     bool is_straight;   /* no control surrounds an inner loop */
     bool has_one_tile;  /* a team takes all of an inner range at once */
     bool has_remainder; /* an inner range may end with less than a vector */
+    bool shifts_stores; /* and its vectors are stored, so lanes pass bytes to their neighbours */
     bool has_clusters;  /* of a block for each chunk */
     bool has_scans;
     bool looks_back;     /* its one loop scans, and each tile of that is a chunk for any block */

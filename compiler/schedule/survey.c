@@ -83,6 +83,7 @@ static bool add_inner(Shape *shape, const Stmt *loop) {
     bool is_ragged = !has_planned_range(loop);
     if (is_ragged && (!loop->room || (shape->inners.count < 2 && !shape->loop->is_one_row))) return false;
     shape->is_ragged |= is_ragged;
+    shape->stores_items |= has_op(loop->body, OP_STORE);
     if (is_ragged) shape->most_rows = 1;
     DenseLoop inner = {.loop = loop,
                        .targets = fed_scalars(s->unit, loop),

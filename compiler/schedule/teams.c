@@ -100,6 +100,11 @@ static void choose_monoids(const Shape *shape, DenseLoop *inner) {
     }
 }
 
+static bool feeds_own_bins(const Stmt *stmt, const void *context) {
+    (void)context;
+    return feeds_bins(stmt) && stmt->row_indices;
+}
+
 void choose_items(const Shape *shape, DensePlan *plan) {
     uint32_t least = UINT32_MAX, cost = body_cost(shape->loop->body);
     EACH (DenseLoop, inner, plan->loops) {
@@ -109,6 +114,9 @@ void choose_items(const Shape *shape, DensePlan *plan) {
     while (least > plan->vector &&
            (least * cost > UNROLLED_COST || least / plan->vector * plan->holds.record > TILE_REGISTER_BYTES))
         least /= 2;
+    if (plan->length <= LENGTH_SHORT && plan->vector == 1 &&
+        any_stmt(shape->loop->body, feeds_own_bins, NULL))
+        least = smaller(least, OWN_BINS_ITEMS);
     plan->rows = choose_rows(shape, plan, least);
     /* A scan stores each item, and more lanes side by side fill more of each sector. */
     if (plan->length == LENGTH_SHORT && plan->has_scans && plan->vector == 1 && !plan->is_column)

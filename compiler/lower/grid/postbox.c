@@ -44,8 +44,8 @@ static void poll_record(Builder *b, Place record, States into, Value is_complete
 static void merge_posted(Lowering *l, States into, Place records, Value pitch, Value begin, Value end,
                          uint32_t most, bool zeroes) {
     Builder *b = l->b;
-    uint32_t size = posted_size(into),
-             batch = larger(smaller(smaller(most, POLLED_RECORDS), POLLED_BYTES / larger(size, 1)), 1);
+    uint32_t size = posted_size(into), room = zeroes ? POLLED_BYTES : LOOK_BACK_BYTES,
+             batch = larger(smaller(smaller(most, POLLED_RECORDS), room / larger(size, 1)), 1);
     COUNT (at, begin, end, batch) {
         /* Past the end it polls the last record again, so that all loads go out together. */
         Place places[POLLED_RECORDS];

@@ -56,7 +56,7 @@ static void fold_inner_tile(Lowering *l, Dense *d, Value first, Value runs, cons
                  .group = inner->group,
                  .load_group = groups_loads ? GROUPED_LOADS : 0,
                  .has_whole_vectors = true,
-                 .shifts_stores = plan->has_remainder,
+                 .shifts_stores = plan->shifts_stores,
                  .rows = &rows};
     divide_tile(l, inner->streams, &tile);
     load_vectors(l, inner->streams, &tile);

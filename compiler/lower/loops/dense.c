@@ -202,6 +202,7 @@ static void visit_tile(Lowering *l, const Sweep *sweep, Value start) {
                                       .are_warps_apart = plan->are_warps_apart},
                               d->loop->body, item_exists(b, &d->outer, 0));
     }
+    if (plan->shifts_stores) rejoin_lanes(b);
     l->may_store = boolean(true);
 
     l->item = NULL;

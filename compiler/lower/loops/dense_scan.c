@@ -276,7 +276,7 @@ static void scan_runs(Lowering *l, Team *team, Streams *streams, Value first, Va
                  .run = vector,
                  .vector = vector,
                  .has_whole_vectors = true,
-                 .shifts_stores = plan->has_remainder,
+                 .shifts_stores = plan->shifts_stores,
                  .rows = &rows};
     divide_tile(l, streams, &tile);
     load_vectors(l, streams, &tile);

@@ -286,7 +286,7 @@ static void sweep_slice(Lowering *l, const Dealing *s) {
             SET(share, sweep->next_share(l, sweep, share));
             build_break_if(b, GE(share, due.count), turns);
             sweep_due_share(l, s, due, share);
-            if (s->site->accumulators.count) rejoin_lanes(b);
+            rejoin_lanes(b);
         }
     } else {
         Value first = l->variant->cluster.type ? cluster_idx(b) : block_idx(b);

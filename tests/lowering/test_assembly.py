@@ -1,4 +1,4 @@
-"""What ptxas keeps in local memory."""
+"""What ptxas makes of a module: its local memory, and the length of its code."""
 
 import re
 import subprocess
@@ -8,6 +8,7 @@ import pytest
 from tests.support.programs import BUILD, ROOT, need_program, run
 
 DEFAULT_STACK_BYTES = 1024
+INSTRUCTION_BYTES = 16
 
 
 def local_bytes(folder, source, arch):
@@ -40,10 +41,23 @@ def test_a_reducers_array_needs_no_frame(tmp_path):
         ("samples/spmv.rdsl", "sm_86", 0),
         ("samples/tpch_q3.rdsl", "sm_90", 0),  # guarded loads of several fields
         ("samples/least_squares.rdsl", "sm_90", 0),
-        ("samples/window_functions.rdsl", "sm_90", 64),
+        ("samples/window_functions.rdsl", "sm_75", 0),
+        ("samples/linear_recurrence.rdsl", "sm_86", 0),  # a look-back beside a whole tile
+        ("samples/cross_entropy_gradient.rdsl", "sm_90", 0),
+        ("samples/tpch_q1.rdsl", "sm_120", 0),
         ("tests/cases/flat/many_sums.rdsl", "sm_90", 512),  # one copy of the sums, as the block joins them
     ],
 )
 def test_kernels_get_the_registers_that_they_need(tmp_path, source, arch, allowed):
     entries = local_bytes(tmp_path, source, arch)
     assert [(entry, spilled) for entry, _, spilled in entries if spilled > allowed] == []
+
+
+@pytest.mark.parametrize("sample", ["layer_norm", "softmax", "cross_entropy"])
+def test_entries_are_short_enough_to_assemble_quickly(tmp_path, sample):
+    """They grow by a fifth if ptxas doubts that a warp's lanes are together."""
+    entries = local_bytes(tmp_path, f"samples/{sample}.rdsl", "sm_90")
+    sections = subprocess.check_output(["readelf", "-SW", tmp_path / "module.cubin"], text=True)
+    sizes = re.findall(r"\.text\.\S+\s+PROGBITS\s+\w+ \w+ (\w+)", sections)
+    assert len(sizes) == len(entries)
+    assert max(int(size, 16) for size in sizes) // INSTRUCTION_BYTES <= 2500
