@@ -117,7 +117,6 @@ void report_faults(Lowering *l) {
     PUSH(l->unit, l->faults.reports, report);
 }
 
-/* The exit stands alone. After a longer way out of a loop, the assembler doubts that lanes are together. */
 void stop_block_if(Lowering *l, Value condition) {
     Builder *b = l->b;
     Value stops = any_in_block(b, condition);

@@ -55,6 +55,9 @@ Value any_in_block(Builder *b, Value condition);
  * in all lanes, and would give each later shuffle a slow path; a vote shows it. */
 Value uniform_any_in_block(Builder *b, uint32_t block_size, Value condition);
 void sleep_briefly(Builder *b);
+/* The only way to leave the kernel from within a loop; its condition must be one that the assembler cannot
+ * work out. If a block that does more ends with the exit, and a thread has polled before it, ptxas 13.0 may
+ * leave a warp's lanes apart after a later loop, and still vote and shuffle as if they were together. */
 void exit_if(Builder *b, Value condition);
 
 /* The lanes of a warp that work together: the first `count`. */

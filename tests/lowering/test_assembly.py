@@ -61,3 +61,11 @@ def test_entries_are_short_enough_to_assemble_quickly(tmp_path, sample):
     sizes = re.findall(r"\.text\.\S+\s+PROGBITS\s+\w+ \w+ (\w+)", sections)
     assert len(sizes) == len(entries)
     assert max(int(size, 16) for size in sizes) // INSTRUCTION_BYTES <= 2500
+
+
+@pytest.mark.parametrize("sample", ["radix_sort", "kmeans", "cross_entropy"])
+def test_every_early_exit_is_conditional(sample):
+    """With any other in a loop, ptxas can leave out the instruction that brings a warp's lanes together."""
+    module = subprocess.check_output([BUILD / "rdslc", ROOT / f"samples/{sample}.rdsl", "-o", "-"], text=True)
+    assert re.search(r"@%p\d+ ret;", module)
+    assert len(re.findall(r"^\s*ret;", module, re.MULTILINE)) == module.count(".entry ")

@@ -170,7 +170,7 @@ static void expand(const Resumer *r, const Point *point, uint32_t number) {
         WHEN (EQ(l->launch->launches, 0))
             write_memory(b, offset_place(global_place(l->launch->status), STATUS_NEXT), next);
     }
-    build_stmt(b, OP_EXIT);
+    exit_if(b, GE(l->launch->step, 0)); /* always, as the assembler cannot know */
     build_stmt(b, OP_LABEL);
     rejoin_lanes(b);
     SET(r->wanted, NO_POINT);
