@@ -44,7 +44,8 @@ void prefetch(Builder *b, const char *cache, Place place);
 
 void sync_block(Builder *b);
 /* A barrier that only the assembler needs. If a loop's trip ends with a branch of one thread, or has a
- * shuffle of only some lanes, it doubts from then on that a warp's lanes are together. */
+ * shuffle of only some lanes, it doubts from then on that a warp's lanes are together. If the loop polls
+ * too, it may then fail to bring them together after an inner loop, as under `exit_if`. */
 void rejoin_lanes(Builder *b);
 /* With ORDER_RELAXED it orders no memory. */
 void sync_cluster(Builder *b, Order order);

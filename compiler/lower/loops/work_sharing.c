@@ -242,6 +242,7 @@ void serve_jobs(Lowering *l, const Board *board) {
                 WHEN (EQ(kind, k)) board->kinds.at[k].build(l, job, task, board->kinds.at[k].context);
             sync_block(b);
             WHEN (is_first_thread(l)) atomic(b, "add", offset_place(job, JOB_DONE), u32(1), ORDER_RELEASE);
+            rejoin_lanes(b);
         }
         WHEN (is_first_thread(l)) leave(l, board);
     }
