@@ -58,7 +58,7 @@ static void find_sliders(Window *w, Block block, bool minds_edges) {
                         stmt->storage->rank > 1);
         find_sliders(w, stmt->body, minds_edges || stmt->op == OP_IF);
         find_sliders(w, stmt->otherwise, true);
-        minds_edges |= escapes(stmt);
+        minds_edges = minds_edges || (stmt->next && escapes(stmt));
     }
 }
 
