@@ -21,6 +21,7 @@ CPU_ITEMS = 1 << 24
 TABLE_ROWS = 10**7
 
 MOST_GROWTH = 12
+NEST_DEPTH, IMPORTS = 90, 25
 
 KERNEL = "kernel k(x: [n]f32, a: f32, out t: sum<f32>) {"
 SOFTMAX = (results.KERNELS / "softmax.rdsl").read_text().partition("kernel softmax")[2]
@@ -89,11 +90,15 @@ def record_limit(options, workload, size, kibibytes, limit):
     results.record(options.tsv, kibibytes < limit, ours=float(kibibytes), **cells)
 
 
+def compile_command(options, source, folder):
+    return [options.build / "rdslc", source, "--arch", "sm_90", "-o", folder / "module.ptx"]
+
+
 def compile_time(options, folder):
     """Whole processes are timed, from source to PTX on both sides."""
 
     def command(source):
-        return [options.build / "rdslc", source, "--arch", "sm_90", "-o", folder / "module.ptx"]
+        return compile_command(options, source, folder)
 
     plain = results.KERNELS / "flat_sum.rdsl"
     samples = sorted((ROOT / "samples").glob("*.rdsl"))
@@ -114,11 +119,38 @@ def source_growth(options, folder):
         parts = (part.replace("$", str(i)).replace("@", str(i + 1)) for i in range(count))
         source = folder / f"{count}.rdsl"
         source.write_text("\n".join([before, *parts, after.replace("$", str(count))]))
-        return [options.build / "rdslc", source, "--arch", "sm_90", "-o", folder / "module.ptx"]
+        return compile_command(options, source, folder)
 
     for shape, (count, *texts) in SOURCES.items():
         commands = [command(count, *texts), command(10 * count, *texts)]
         record_growth(options, folder, "ten_times_source", shape, commands)
+
+
+def nest_growth(options, folder):
+    def command(keyword, depth):
+        heads = "".join(f"{keyword} i{level} in 0..n {{\n" for level in range(depth))
+        source = folder / f"{keyword}{depth}.rdsl"
+        source.write_text(f"{KERNEL}\n{heads}t <- x[i0] * x[i{depth - 1}];{'}' * depth}}}")
+        return compile_command(options, source, folder)
+
+    for keyword in "forall", "for":
+        commands = [command(keyword, depth) for depth in (NEST_DEPTH, 10 * NEST_DEPTH)]
+        record_growth(options, folder, "ten_times_source", f"nested_{keyword}", commands)
+
+
+def import_growth(options, folder):
+    """Each file imports the one before it."""
+    for number in range(10 * IMPORTS):
+        head = f'import "{number - 1}.part";' if number else ""
+        functions = (f"fn g{number}_{k}(a: f32) -> f32 {{ return a * a + {k}; }}" for k in range(50))
+        (folder / f"{number}.part").write_text("\n".join([head, *functions]))
+
+    def command(count):
+        source = folder / f"imports{count}.rdsl"
+        source.write_text(f'import "{count - 1}.part";\n{KERNEL} t <- g0_0(a); }}')
+        return compile_command(options, source, folder)
+
+    record_growth(options, folder, "ten_times_source", "imports", [command(IMPORTS), command(10 * IMPORTS)])
 
 
 def data_growth(options, folder):
@@ -188,7 +220,8 @@ def main():
     parser.add_argument("--nvcc", default="nvcc")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        for rows in compile_time, source_growth, data_growth, table_reading, cpu_device, sizes:
+        growths = source_growth, nest_growth, import_growth, data_growth
+        for rows in compile_time, *growths, table_reading, cpu_device, sizes:
             rows(options, Path(folder))
 
 
