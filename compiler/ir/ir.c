@@ -135,6 +135,10 @@ bool is_cheap_and_pure(const Stmt *stmt) {
     return op_info[op].class == CLASS_PURE && op != OP_DIV && op != OP_REM && op != OP_SQRT;
 }
 
+bool is_i64_division(const Stmt *stmt) {
+    return (stmt->op == OP_DIV || stmt->op == OP_REM) && stmt->results.at[0].type == I64;
+}
+
 bool is_parallel_loop(const Stmt *stmt) {
     return stmt->op == OP_FORALL || stmt->op == OP_RUNS;
 }

@@ -455,6 +455,7 @@ bool feeds_exact_scalar(const Stmt *stmt, const void *unused);
 bool feeds_bins(const Stmt *stmt);
 /* Whether it may as well run where its result is not wanted. */
 bool is_cheap_and_pure(const Stmt *stmt);
+bool is_i64_division(const Stmt *stmt); /* a quotient or a remainder */
 bool is_parallel_loop(const Stmt *stmt);
 /* Whether it is a forall with no parallel loop inside. */
 bool is_flat(const Stmt *loop);

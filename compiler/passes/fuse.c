@@ -254,8 +254,7 @@ static void divide_by_reciprocal(Builder *b, Stmt *stmt, const Path *path, void 
     Unit *unit = b->program->unit;
     Value *in = stmt->operands.at;
     (void)path;
-    bool is_division = (stmt->op == OP_DIV || stmt->op == OP_REM) && in[0].type == I64 && is_planned(in[1]);
-    if (is_division && !is_zero(in[1]) && is_natural(unit, kernel, in[0])) {
+    if (is_i64_division(stmt) && is_planned(in[1]) && !is_zero(in[1]) && is_natural(unit, kernel, in[0])) {
         bool is_positive = is_natural(unit, kernel, in[1]);
         Value size = is_positive ? in[1] : MAX(in[1], SUB(i64(0), MAX(in[1], -INT64_MAX)));
         Value quotient = build_binary(b, OP_QUOTIENT, in[0], size);

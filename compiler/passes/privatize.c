@@ -439,7 +439,7 @@ static void refuse_the_rest(Privatizer *p) {
 
 static bool divides_invariant(const Stmt *stmt, const void *context) {
     const Privatizer *p = context;
-    return (stmt->op == OP_DIV || stmt->op == OP_REM) && stmt->results.at[0].type == I64 &&
+    return is_i64_division(stmt) &&
            all_factors(polynomial_of(p->unit, stmt->operands.at[0]), is_fixed_in, p->nest) &&
            indexes_accumulators(p->unit, p->nest->body, stmt->results.at[0]);
 }

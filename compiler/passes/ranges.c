@@ -39,8 +39,7 @@ typedef struct Split {
 } Split;
 
 static bool is_division(const Stmt *stmt) {
-    return (stmt->op == OP_DIV || stmt->op == OP_REM) && stmt->results.at[0].type == I64 &&
-           is_planned(stmt->operands.at[1]);
+    return is_i64_division(stmt) && is_planned(stmt->operands.at[1]);
 }
 
 static bool is_product(const Split *s, Value value, Monomial *product) {

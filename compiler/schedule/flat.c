@@ -70,16 +70,16 @@ typedef struct Line {
     const Stmt *outer, *inner;
 } Line;
 
+static bool is_common_to_lines(const Register *factor, const void *context) {
+    const Line *line = context;
+    return factor == line->inner->results.at[0].reg || is_fixed_in(factor, line->outer);
+}
+
 static bool loads_own_line(const Stmt *stmt, const void *context) {
     const Line *line = context;
-    const Register *step = line->inner->results.at[0].reg;
     if (stmt->op != OP_LOAD || stmt->is_tally || stmt->storage->rank < 2) return false;
     Polynomial index = polynomial_of(line->unit, stmt->operands.at[0]);
-    EACH (Monomial, term, index)
-        for (uint32_t i = 0; i < term->degree; i++)
-            if (term->factors[i] != step && !is_fixed_in(term->factors[i], line->outer))
-                return mentions(index, step);
-    return false;
+    return mentions(index, line->inner->results.at[0].reg) && !all_factors(index, is_common_to_lines, line);
 }
 
 /* Whether it is a `for` along an iteration's own row or column. A thread would go through those of its items

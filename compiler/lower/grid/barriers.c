@@ -93,6 +93,13 @@ Value raises_to(Lowering *l, Place counter, Value count) {
     return uniform_any_in_block(b, l->block_size, is_last);
 }
 
+void signal_done(Lowering *l, Place counter) {
+    Builder *b = l->b;
+    sync_block(b);
+    WHEN (is_first_thread(l)) atomic(b, "add", counter, u32(1), ORDER_RELEASE);
+    rejoin_lanes(b);
+}
+
 void suspend(Lowering *l, Value is_last, uint32_t next) {
     Stmt *stmt = build_stmt(l->b, OP_SUSPEND);
     add_operand(l->b, stmt, is_last);

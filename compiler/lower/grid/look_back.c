@@ -1,5 +1,6 @@
 #include "compiler/lower/grid/look_back.h"
 
+#include "compiler/lower/grid/barriers.h"
 #include "compiler/lower/grid/postbox.h"
 #include "compiler/lower/memory.h"
 
@@ -15,9 +16,7 @@ void clear_piece(Lowering *l, const Trees *trees, Value piece) {
     Value begin = MUL(AS(I64, piece), CLEARED_BYTES), end = MIN(ADD(begin, CLEARED_BYTES), trees->bytes);
     COUNT (at, ADD(begin, AS(I64, MUL(thread_idx(b), 8))), end, 8LL * l->block_size)
         write_memory(b, indexed_place(b, workspace_place(l, trees->first), at, 1), constant(U64, 0));
-    sync_block(b);
-    WHEN (is_first_thread(l)) atomic(b, "add", trees->cleared, u32(1), ORDER_RELEASE);
-    rejoin_lanes(b);
+    signal_done(l, trees->cleared);
 }
 
 /* The whole of the first warp polls, so that the assembler goes on trusting its lanes to be together. */

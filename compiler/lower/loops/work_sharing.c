@@ -2,6 +2,7 @@
  * a second, slow copy of every shuffle and vote. */
 #include "compiler/lower/loops/work_sharing.h"
 
+#include "compiler/lower/grid/barriers.h"
 #include "compiler/lower/loops/sweep.h"
 #include "compiler/lower/memory.h"
 
@@ -240,9 +241,7 @@ void serve_jobs(Lowering *l, const Board *board) {
             Value kind = board->kinds.count > 1 ? read_memory(b, offset_place(job, JOB_KIND), U32) : u32(0);
             for (uint32_t k = 0; k < board->kinds.count; k++)
                 WHEN (EQ(kind, k)) board->kinds.at[k].build(l, job, task, board->kinds.at[k].context);
-            sync_block(b);
-            WHEN (is_first_thread(l)) atomic(b, "add", offset_place(job, JOB_DONE), u32(1), ORDER_RELEASE);
-            rejoin_lanes(b);
+            signal_done(l, offset_place(job, JOB_DONE));
         }
         WHEN (is_first_thread(l)) leave(l, board);
     }
