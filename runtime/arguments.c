@@ -152,41 +152,32 @@ rdsl_status rdsl_check_lent_region(rdsl_kernel *kernel, rdsl_error *error) {
     return check_reachable(kernel, lent, error);
 }
 
-static void pack_word(rdsl_kernel *kernel, const EntryArg *arg, int64_t word) {
-    memcpy(kernel->arg_bytes + arg->offset, &word, sizeof word);
+/* Addresses and the step are read where they are kept. The rest is copied, as the plan and the caller's
+ * values may have changed by the time that the host combines. */
+static void *home_of(rdsl_kernel *kernel, const EntryArg *arg) {
+    if (arg->kind == ARG_STEP) return &kernel->step;
+    if (arg->kind == ARG_STATUS) return (void *)&kernel->running->status;
+    if (arg->kind == ARG_WORKSPACE) return (void *)&workspace_region(kernel)->start;
+    if (arg->kind == ARG_ADDRESS) return (void *)&kernel->regions[arg->index].start;
+    return kernel->arg_bytes + arg->offset;
+}
+
+void rdsl_point_at_arguments(rdsl_kernel *kernel) {
+    const KernelVariant *variant = kernel->running->about;
+    for (size_t i = 0; i < variant->arg_count; i++) {
+        kernel->launch.arguments[i] = home_of(kernel, &variant->args[i]);
+        kernel->arg_sizes[i] = variant->args[i].size;
+    }
+    kernel->launch.argument_count = variant->arg_count;
 }
 
 void rdsl_pack_values(rdsl_kernel *kernel, const rdsl_call *call) {
-    const KernelDescription *description = kernel->description;
     const KernelVariant *variant = kernel->running->about;
-    for (size_t i = 0; i < variant->arg_count; i++) {
-        const EntryArg *arg = &variant->args[i];
-        if (arg->kind == ARG_PLAN) pack_word(kernel, arg, kernel->plan.slots[arg->index]);
-        if (arg->kind != ARG_PARAM) continue;
-        const Parameter *param = parameter_at(description, arg->index);
-        if (param->size >= 0)
-            pack_word(kernel, arg, kernel->bindings[param->size].value);
-        else if (param->about.access == RDSL_VALUE)
-            memcpy(kernel->arg_bytes + arg->offset, call->args[arg->index].data, arg->size);
+    char *bytes = kernel->arg_bytes;
+    for (const EntryArg *arg = variant->args, *end = arg + variant->arg_count; arg < end; arg++) {
+        if (arg->kind == ARG_PLAN)
+            memcpy(bytes + arg->offset, &kernel->plan.slots[arg->index], sizeof(int64_t));
+        else if (arg->kind == ARG_VALUE)
+            memcpy(bytes + arg->offset, call->args[arg->index].data, arg->size);
     }
-}
-
-void rdsl_pack_addresses(rdsl_kernel *kernel) {
-    const KernelDescription *description = kernel->description;
-    const KernelVariant *variant = kernel->running->about;
-    for (size_t i = 0; i < variant->arg_count; i++) {
-        const EntryArg *arg = &variant->args[i];
-        if (arg->kind == ARG_PARAM && description->signature.params[arg->index]->access != RDSL_VALUE)
-            pack_word(kernel, arg, (intptr_t)kernel->regions[arg->index].start);
-        else if (arg->kind == ARG_WORKSPACE)
-            pack_word(kernel, arg, (intptr_t)workspace_region(kernel)->start);
-        else if (arg->kind == ARG_STATUS)
-            pack_word(kernel, arg, (intptr_t)kernel->running->status);
-    }
-}
-
-void rdsl_pack_step(rdsl_kernel *kernel, int64_t step) {
-    const KernelVariant *variant = kernel->running->about;
-    for (size_t i = 0; i < variant->arg_count; i++)
-        if (variant->args[i].kind == ARG_STEP) pack_word(kernel, &variant->args[i], step);
 }

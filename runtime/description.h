@@ -73,7 +73,7 @@ typedef struct Parameter {
     const char *count_name;    /* of the output that counts it, or NULL */
 } Parameter;
 
-typedef enum EntryArgKind { ARG_PARAM, ARG_PLAN, ARG_WORKSPACE, ARG_STATUS, ARG_STEP } EntryArgKind;
+typedef enum EntryArgKind { ARG_ADDRESS, ARG_PLAN, ARG_WORKSPACE, ARG_STATUS, ARG_STEP, ARG_VALUE } EntryArgKind;
 
 /* A parameter of the PTX entry. */
 typedef struct EntryArg {
@@ -122,7 +122,7 @@ typedef struct KernelDescription {
     size_t most_arg_bytes; /* of any variant */
     KernelVariant carrier; /* of the tables, if it has lists: only the entry and its unit */
     size_t list_count;
-    bool has_folds;
+    bool has_folds, has_hidden_sizes;
     bool needs_cluster_limit;
 } KernelDescription;
 

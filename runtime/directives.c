@@ -368,7 +368,7 @@ static int declare_hidden(DirectiveReader *reader, const Parameter *param, const
     char *name = rdsl_reader_alloc(&reader->line, strlen(param->about.name) + strlen(suffix) + 1);
     stpcpy(stpcpy(name, param->about.name), suffix);
     SizeName *size = declare_size(reader, name);
-    size->is_hidden = true;
+    size->is_hidden = reader->kernel->has_hidden_sizes = true;
     return (int)(size - reader->kernel->sizes);
 }
 
@@ -489,8 +489,21 @@ static void read_fold(DirectiveReader *reader) {
     reader->kernel->has_folds = true;
 }
 
+/* An i64 value may come from a shape and not from the call, so it is taken from the plan. */
+static void read_param_arg(DirectiveReader *reader, EntryArg *arg) {
+    arg->index = (uint32_t)param_named(reader, rdsl_reader_word(&reader->line));
+    const Parameter *param = parameter_at(reader->kernel, arg->index);
+    if (param->size >= 0) {
+        arg->kind = ARG_PLAN;
+        arg->index = reader->kernel->sizes[param->size].slot;
+    } else if (param->about.access == RDSL_VALUE) {
+        arg->kind = ARG_VALUE;
+        arg->size = param->about.layout->size;
+    }
+}
+
 static void read_arg(DirectiveReader *reader) {
-    static const char *const kinds[] = {[ARG_PARAM] = "param",
+    static const char *const kinds[] = {[ARG_ADDRESS] = "param",
                                         [ARG_PLAN] = "plan",
                                         [ARG_WORKSPACE] = "workspace",
                                         [ARG_STATUS] = "status",
@@ -500,11 +513,7 @@ static void read_arg(DirectiveReader *reader) {
     EntryArg arg = {.size = sizeof(int64_t), .offset = variant->arg_bytes};
     arg.kind = (EntryArgKind)read_keyword(reader, kinds, COUNT_OF(kinds));
     if (arg.kind == ARG_PLAN) arg.index = read_operand(reader);
-    if (arg.kind == ARG_PARAM) {
-        arg.index = (uint32_t)param_named(reader, rdsl_reader_word(&reader->line));
-        const rdsl_param *param = kernel->signature.params[arg.index];
-        if (param->access == RDSL_VALUE) arg.size = param->layout->size;
-    }
+    if (arg.kind == ARG_ADDRESS) read_param_arg(reader, &arg);
     variant->arg_bytes += (arg.size + sizeof(int64_t) - 1) / sizeof(int64_t) * sizeof(int64_t);
     if (variant->arg_bytes > MOST_ARG_BYTES) refuse(reader, "the entry's parameters are too large", NULL);
     if (variant->arg_bytes > kernel->most_arg_bytes) kernel->most_arg_bytes = variant->arg_bytes;

@@ -30,8 +30,7 @@ static rdsl_status fold_copies(rdsl_kernel *kernel, rdsl_stream stream, size_t r
     TRY(rdsl_run_variant(folder, &folder->variants[kernel->running - kernel->variants], error));
     for (size_t i = 0; i < region_count; i++) TRY(copy_out(kernel, stream, i, error));
     memcpy(folder->arg_bytes, kernel->arg_bytes, kernel->running->about->arg_bytes);
-    rdsl_pack_addresses(folder);
-    rdsl_pack_step(folder, FOLDING_STEP);
+    folder->step = FOLDING_STEP;
     folder->launch.grid_size = 1;
     folder->launch.shared_bytes = kernel->launch.shared_bytes;
     folder->launch.begins_call = true;

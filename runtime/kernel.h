@@ -103,6 +103,7 @@ struct rdsl_kernel {
     Launch launch;
     Region *regions; /* the parameters', then the workspace, the status record and the lists' arrays */
     const Region **sorted_regions;
+    int64_t step;
     char *arg_bytes;
     size_t *arg_sizes;
     void *memo;
@@ -156,10 +157,10 @@ rdsl_status rdsl_run_variant(rdsl_kernel *kernel, VariantState *variant, rdsl_er
 /* arguments.c: checks the addresses, and sets the parameters' regions. */
 rdsl_status rdsl_place_arguments(rdsl_kernel *kernel, const rdsl_call *call, rdsl_error *error);
 rdsl_status rdsl_check_lent_region(rdsl_kernel *kernel, rdsl_error *error);
-/* Writes the entry's parameters: values and the plan; addresses, from the regions; the step. */
+/* Tells the launch where each parameter of the running variant's entry is. */
+void rdsl_point_at_arguments(rdsl_kernel *kernel);
+/* Writes those that come from the call's values and from the plan. */
 void rdsl_pack_values(rdsl_kernel *kernel, const rdsl_call *call);
-void rdsl_pack_addresses(rdsl_kernel *kernel);
-void rdsl_pack_step(rdsl_kernel *kernel, int64_t step);
 
 /* Checks one array of a parameter, and fills in its region. */
 rdsl_status rdsl_place_array(rdsl_kernel *kernel, const rdsl_param *param, const rdsl_arg *arg,

@@ -66,7 +66,7 @@ static rdsl_status finish(rdsl_kernel *kernel, rdsl_stream stream, rdsl_error *e
 /* What the CPU device meets while running is held back, as a GPU's would come only on waiting. */
 static rdsl_status launch_step(rdsl_kernel *kernel, int64_t step, rdsl_error *error) {
     Device *device = kernel->device;
-    rdsl_pack_step(kernel, step);
+    kernel->step = step;
     kernel->launch.begins_call = step == 0;
     kernel->last_launch.launches = step + 1;
     if (device->info.kind != RDSL_DEVICE_CPU) return device->ops->launch(device, &kernel->launch, error);
@@ -110,9 +110,8 @@ static rdsl_status run_plan(rdsl_kernel *kernel, rdsl_stream stream, const rdsl_
     if (reason) TRY(rdsl_refuse_capture(kernel->device, stream, reason, error));
     TRY(rdsl_run_variant(kernel, plan->variant, error));
     TRY(rdsl_ready_workspace(kernel, stream, error));
-    TRY(rdsl_carry_tables(kernel, stream, error));
+    if (kernel->tables.row_count) TRY(rdsl_carry_tables(kernel, stream, error));
     rdsl_pack_values(kernel, call);
-    rdsl_pack_addresses(kernel);
     kernel->launch.grid_size = (uint32_t)plan->info.grid_size;
     kernel->launch.cluster_size = plan->cluster_size;
     kernel->launch.shared_bytes = (uint32_t)plan->info.shared_bytes;

@@ -153,7 +153,7 @@ static rdsl_status bind_sizes(rdsl_kernel *kernel, const rdsl_call *call, rdsl_e
             return rdsl_fail(error, RDSL_WRONG_SHAPE, "the %s '%s' is missing: no argument's shape gives it",
                              size->param < 0 ? "size" : "value", size->name);
     }
-    for (size_t i = 0; i < call->arg_count; i++)
+    for (size_t i = 0; description->has_hidden_sizes && i < call->arg_count; i++)
         TRY(bind_hidden(kernel, &call->args[i], parameter_at(description, i), error));
     return RDSL_OK;
 }

@@ -66,13 +66,8 @@ rdsl_status rdsl_run_variant(rdsl_kernel *kernel, VariantState *variant, rdsl_er
     kernel->launch.function = variant->function;
     if (kernel->running == variant) return RDSL_OK;
     kernel->running = variant;
-    const KernelVariant *about = variant->about;
-    for (size_t i = 0; i < about->arg_count; i++) {
-        kernel->launch.arguments[i] = kernel->arg_bytes + about->args[i].offset;
-        kernel->arg_sizes[i] = about->args[i].size;
-    }
-    kernel->launch.argument_count = about->arg_count;
-    kernel->launch.block_size = (uint32_t)about->block_size;
+    rdsl_point_at_arguments(kernel);
+    kernel->launch.block_size = (uint32_t)variant->about->block_size;
     workspace_region(kernel)[1].start = variant->status;
     return RDSL_OK;
 }
