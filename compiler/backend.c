@@ -48,6 +48,7 @@ static const struct {
     {"distinct", expand_distinct},
     {"steady", mark_steady_loads},
     {"iterations", mark_iterations},
+    {"depth", mark_deep_loops},
     {"runs", list_deep_runs},
     {"ranges", simplify_ranges},
     {"outputs", find_written_outputs},

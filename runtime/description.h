@@ -73,7 +73,14 @@ typedef struct Parameter {
     const char *count_name;    /* of the output that counts it, or NULL */
 } Parameter;
 
-typedef enum EntryArgKind { ARG_ADDRESS, ARG_PLAN, ARG_WORKSPACE, ARG_STATUS, ARG_STEP, ARG_VALUE } EntryArgKind;
+typedef enum EntryArgKind {
+    ARG_ADDRESS,
+    ARG_PLAN,
+    ARG_WORKSPACE,
+    ARG_STATUS,
+    ARG_STEP,
+    ARG_VALUE
+} EntryArgKind;
 
 /* A parameter of the PTX entry. */
 typedef struct EntryArg {

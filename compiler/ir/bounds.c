@@ -341,7 +341,7 @@ static void check_block(const Bounds *bounds, Block *block, bool is_in_parallel_
     EACH_TAKEN (stmt, block) {
         b->span = stmt->span;
         if ((stmt->op == OP_FOR || stmt->op == OP_FORALL) && bounds->kernel->settings.bounds_checks &&
-            !may_feed_scan(bounds->kernel, stmt)) {
+            !stmt->is_deep && !may_feed_scan(bounds->kernel, stmt)) {
             bool is_shared = stmt->op == OP_FOR ? stmt->is_lockstep : !is_in_parallel_loop;
             mark_changes(stmt);
             hoist_checks(

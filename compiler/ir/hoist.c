@@ -31,7 +31,7 @@ void hoist_invariants(Program *program, Block *block) {
     EACH_TAKEN (stmt, block) {
         hoist_invariants(program, &stmt->body);
         hoist_invariants(program, &stmt->otherwise);
-        if (stmt->op == OP_FOR || is_parallel_loop(stmt)) {
+        if ((stmt->op == OP_FOR && !stmt->is_deep) || is_parallel_loop(stmt)) {
             mark_changes(stmt);
             hoist_from(&stmt->body, stmt, block);
         }

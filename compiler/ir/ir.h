@@ -223,6 +223,7 @@ struct Stmt {
     bool is_surely_written; /* a LOAD of an array that an earlier loop has stored to wholly */
     bool was_parallel;      /* a FOR that was written as `forall`; its `text` says why it is not */
     bool is_excused;        /* such a FOR that is short, or seldom runs, and so gets no warning */
+    bool is_deep;           /* a loop whose body is too deep to be studied; see passes/depth.c */
     bool is_isolated;       /* a FORALL of one iteration, around a sequential loop */
     bool is_one_row;        /* a FORALL of one iteration, around a scan */
     bool is_minor;          /* a nest that a pass has made, with too little work to be worth several plans */

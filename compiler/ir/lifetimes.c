@@ -3,11 +3,13 @@
 #include "compiler/ir/notation.h"
 
 typedef struct LoopExtent {
-    uint32_t first, last;
+    uint32_t first, outermost_first;
+    uint32_t end; /* the position after it; 0 while it is open */
     const struct LoopExtent *outer;
 } LoopExtent;
 
 typedef struct Finder {
+    Unit *unit;
     Lifetime *lifetimes;
     uint32_t position;
 } Finder;
@@ -16,21 +18,20 @@ typedef struct Finder {
 static void note_use(const Finder *f, Value value, const LoopExtent *loop) {
     Lifetime *lifetime = value.reg ? &f->lifetimes[value.reg->id] : NULL;
     if (!lifetime || !lifetime->reg) return;
-    lifetime->last = larger(lifetime->last, f->position);
-    for (; loop && loop->first > lifetime->first; loop = loop->outer)
-        lifetime->last = larger(lifetime->last, loop->last + 1);
+    lifetime->last = f->position;
+    if (lifetime->through && !lifetime->through->end) return;
+    for (; loop && loop->first > lifetime->first; loop = loop->outer) lifetime->through = loop;
 }
 
 static void note_assignment(const Finder *f, Stmt *stmt, Register *reg, const LoopExtent *loop) {
     Lifetime *lifetime = &f->lifetimes[reg->id];
     if (lifetime->reg) {
-        lifetime->changed = smaller(lifetime->changed, f->position);
-        for (; loop; loop = loop->outer) lifetime->changed = smaller(lifetime->changed, loop->first);
+        lifetime->changed = smaller(lifetime->changed, loop ? loop->outermost_first : f->position);
         return;
     }
     bool is_preset =
         !loop && stmt->op == OP_MOVE && reg->kind == REGISTER_VARIABLE && is_constant(stmt->operands.at[0]);
-    *lifetime = (Lifetime){reg, stmt, f->position, 0, is_preset ? UINT32_MAX : f->position};
+    *lifetime = (Lifetime){reg, stmt, f->position, 0, is_preset ? UINT32_MAX : f->position, NULL};
 }
 
 static void note_block(Finder *f, Block block, const LoopExtent *loop) {
@@ -38,17 +39,24 @@ static void note_block(Finder *f, Block block, const LoopExtent *loop) {
         f->position++;
         EACH (Value, operand, stmt->operands) note_use(f, *operand, loop);
         EACH (Value, result, stmt->results) note_assignment(f, stmt, result->reg, loop);
-        if (!has_children(stmt)) continue;
-        LoopExtent inner = {f->position, stmt->op == OP_LOOP ? f->position + count_stmts(stmt->body) : 0,
-                            loop};
-        note_block(f, stmt->body, stmt->op == OP_LOOP ? &inner : loop);
-        note_block(f, stmt->otherwise, loop);
+        if (stmt->op == OP_LOOP) {
+            LoopExtent *inner = NEW(f->unit, LoopExtent);
+            *inner = (LoopExtent){f->position, loop ? loop->outermost_first : f->position, 0, loop};
+            note_block(f, stmt->body, inner);
+            inner->end = f->position + 1;
+        } else if (has_children(stmt)) {
+            note_block(f, stmt->body, loop);
+            note_block(f, stmt->otherwise, loop);
+        }
     }
 }
 
 Lifetime *find_lifetimes(Program *program, Block body) {
-    Finder f = {NEW_ARRAY(program->unit, Lifetime, program->numbering.register_count), 0};
+    uint32_t count = program->numbering.register_count;
+    Finder f = {program->unit, NEW_ARRAY(program->unit, Lifetime, count), 0};
     note_block(&f, body, NULL);
+    for (Lifetime *life = f.lifetimes; life < f.lifetimes + count; life++)
+        if (life->through) life->last = larger(life->last, life->through->end);
     return f.lifetimes;
 }
 

@@ -7,8 +7,9 @@
 typedef struct Lifetime {
     Register *reg; /* NULL if no statement sets it */
     Stmt *declaration;
-    uint32_t first, last; /* `last` is 0 if nothing reads it */
-    uint32_t changed;     /* until here it holds the constant that `declaration` gives it */
+    uint32_t first, last;             /* `last` is 0 if nothing reads it */
+    uint32_t changed;                 /* until here it holds the constant that `declaration` gives it */
+    const struct LoopExtent *through; /* the last loop that it must outlive */
 } Lifetime;
 
 /* By register. */

@@ -80,6 +80,7 @@ static void list_certain(Unit *unit, Block block, Stmts *certain) {
 
 Stmts certain_stmts(Unit *unit, const Stmt *loop) {
     Stmts certain = {0};
+    if (loop->is_deep) return certain;
     EACH_STMT (stmt, loop->body)
         if (escapes(stmt)) return certain;
     list_certain(unit, loop->body, &certain);

@@ -11,6 +11,7 @@ void simplify_views(Program *program, Kernel *kernel);
 void forward_stores(Program *program, Kernel *kernel);
 void expand_distinct(Program *program, Kernel *kernel);
 void mark_iterations(Program *program, Kernel *kernel);
+void mark_deep_loops(Program *program, Kernel *kernel);
 
 /* The normal form: after these, how a nest was spelled no longer matters. */
 void list_deep_runs(Program *program, Kernel *kernel);

@@ -282,7 +282,7 @@ static void split_ranges(Program *program, Kernel *kernel, Block *block, Value *
         Block split = {0};
         Builder b = new_builder(program, &split);
         b.span = stmt->span;
-        if (is_counted_loop(stmt) &&
+        if (is_counted_loop(stmt) && !stmt->is_deep &&
             (split_range(&b, kernel, stmt, assumed) || align_range(&b, kernel, stmt))) {
             split_ranges(program, kernel, &split, assumed);
             block_extend(block, split);

@@ -24,7 +24,8 @@ static bool needs_all_threads(const Stmt *stmt, const void *context) {
 }
 
 static bool should_isolate(Program *program, Stmt *loop) {
-    if ((loop->op != OP_FOR && loop->op != OP_LOOP) || !is_scalar(loop) || escapes(loop)) return false;
+    if ((loop->op != OP_FOR && loop->op != OP_LOOP) || loop->is_deep || !is_scalar(loop) || escapes(loop))
+        return false;
     Effects effects = {0};
     mark_changes(loop);
     if (any_stmt(loop->body, needs_all_threads, loop)) return false;

@@ -159,7 +159,7 @@ static void unroll(Builder *b, const Stmt *loop) {
 /* `perfect` is the loop, if any, that can be fused with the parallel loop around the block. */
 static void unroll_loops(Program *program, Block *block, const Stmt *perfect) {
     EACH_TAKEN (stmt, block) {
-        if (is_counted_loop(stmt) && is_worth_unrolling(program, stmt, stmt == perfect)) {
+        if (is_counted_loop(stmt) && !stmt->is_deep && is_worth_unrolling(program, stmt, stmt == perfect)) {
             Block trips = {0};
             Builder b = new_builder(program, &trips);
             unroll(&b, stmt);

@@ -18,7 +18,7 @@ typedef struct Members {
     uint32_t position;
     LIST(Writer) writers;
     Stmts pending;
-    bool is_for_marks;
+    bool is_for_marks, has_breaks;
     const Stmt *end;
     bool has_ended;
 } Members;
@@ -46,6 +46,7 @@ static uint32_t position_of(const Members *m, const Stmt *stmt) {
 static void add_writer(Program *program, Members *m, Stmt *stmt) {
     Writer writer = {stmt, stmt->storage, position_of(m, stmt->op == OP_BREAK ? stmt->target : stmt)};
     if (stmt->op == OP_MOVE) writer.written = stmt->results.at[0].reg;
+    m->has_breaks |= stmt->op == OP_BREAK;
     uint32_t first = 0;
     spend(program, m->writers.count, stmt->span);
     while (first < m->writers.count && m->writers.at[first].written != writer.written) first++;
@@ -150,8 +151,12 @@ static bool is_needed_by(const Slice *slice, const Writer *writer, const Stmt *s
 
 static void add_sources(Slice *slice, const Stmt *stmt) {
     const Members *m = slice->members;
-    EACH (Value, operand, stmt->operands)
+    bool may_have_writers = m->has_breaks || is_local(stmt);
+    EACH (Value, operand, stmt->operands) {
+        may_have_writers |= is_variable(*operand);
         if (operand->reg && !is_planned(*operand)) add_member(slice, operand->reg->definition);
+    }
+    if (!may_have_writers) return;
     spend(slice->program, m->writers.count, stmt->span);
     EACH (Writer, writer, m->writers)
         if (!is_in_slice(slice, writer->stmt) && is_needed_by(slice, writer, stmt))
@@ -205,7 +210,8 @@ static bool changes(const Stmt *stmt, const void *storage) {
 bool is_unrepeatable(const Stmt *stmt, const void *context) {
     const Stmt *nest = context;
     return (stmt->op == OP_ACCUMULATE && stmt->results.count) ||
-           (stmt->op == OP_LOAD && !is_local(stmt) && any_stmt(nest->body, changes, stmt->storage));
+           (stmt->op == OP_LOAD && !is_local(stmt) && stmt->storage->kind != STORAGE_INPUT &&
+            any_stmt(nest->body, changes, stmt->storage));
 }
 
 static bool feeds_in_inner_loop(const Stmt *stmt, const void *storage) {

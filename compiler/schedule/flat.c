@@ -86,7 +86,8 @@ static bool loads_own_line(const Stmt *stmt, const void *context) {
  * one after another, with no more loads in flight, while other threads have none. */
 static bool walks_own_line(const Stmt *stmt, const void *context) {
     const Line *line = context;
-    return stmt->op == OP_FOR && !stmt->most_trips && !is_shorter_than(stmt, UNROLLED_TRIPS + 1) &&
+    return stmt->op == OP_FOR && !stmt->is_deep && !stmt->most_trips &&
+           !is_shorter_than(stmt, UNROLLED_TRIPS + 1) &&
            any_stmt(stmt->body, loads_own_line, &(Line){line->unit, line->outer, stmt});
 }
 

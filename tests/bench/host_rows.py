@@ -51,6 +51,16 @@ SOURCES = {
         KERNEL + "t <- C$; }",
     ),
 }
+# What opens a level of a nest, and what closes it.
+NESTS = {
+    "forall": ("forall i$ in 0..n {", "}"),
+    "for": ("for i$ in 0..n {", "}"),
+    "sums": ("var s@: sum<f32>; forall i$ in 0..n { s@ <- x[i$];", "} s$ <- s@;"),
+}
+
+
+def numbered(part, number):
+    return part.replace("$", str(number)).replace("@", str(number + 1))
 
 
 def run(*command):
@@ -116,7 +126,7 @@ def compile_time(options, folder):
 
 def source_growth(options, folder):
     def command(count, before, part, after):
-        parts = (part.replace("$", str(i)).replace("@", str(i + 1)) for i in range(count))
+        parts = (numbered(part, i) for i in range(count))
         source = folder / f"{count}.rdsl"
         source.write_text("\n".join([before, *parts, after.replace("$", str(count))]))
         return compile_command(options, source, folder)
@@ -127,15 +137,17 @@ def source_growth(options, folder):
 
 
 def nest_growth(options, folder):
-    def command(keyword, depth):
-        heads = "".join(f"{keyword} i{level} in 0..n {{\n" for level in range(depth))
-        source = folder / f"{keyword}{depth}.rdsl"
-        source.write_text(f"{KERNEL}\n{heads}t <- x[i0] * x[i{depth - 1}];{'}' * depth}}}")
+    def command(depth, opening, closing):
+        heads = [numbered(opening, level) for level in range(depth)]
+        tails = [numbered(closing, level) for level in reversed(range(depth))]
+        source = folder / f"{depth}.rdsl"
+        lines = KERNEL, "var s0: sum<f32>;", *heads, f"s0 <- x[i0] * x[i{depth - 1}];", *tails, "t <- s0; }"
+        source.write_text("\n".join(lines))
         return compile_command(options, source, folder)
 
-    for keyword in "forall", "for":
-        commands = [command(keyword, depth) for depth in (NEST_DEPTH, 10 * NEST_DEPTH)]
-        record_growth(options, folder, "ten_times_source", f"nested_{keyword}", commands)
+    for shape, texts in NESTS.items():
+        commands = [command(depth, *texts) for depth in (NEST_DEPTH, 10 * NEST_DEPTH)]
+        record_growth(options, folder, "ten_times_source", f"nested_{shape}", commands)
 
 
 def import_growth(options, folder):

@@ -46,10 +46,11 @@ void lower_sequential_loop(Lowering *l, const Stmt *loop) {
         unroll(l, loop, integer_of(begin), integer_of(end));
         return;
     }
-    bool ends_by_itself = is_planned(begin) && is_planned(end) && !may_fault_in(l->program, loop->body);
+    bool ends_by_itself =
+        is_planned(begin) && is_planned(end) && !loop->is_deep && !may_fault_in(l->program, loop->body);
     Value index = VARIABLE(begin), trips = VARIABLE(u32(0));
     Stmt *copy = begin_loop(b);
-    copy->is_rolled = l->is_in_reducer || any_stmt(loop->body, is_collective, NULL);
+    copy->is_rolled = l->is_in_reducer || loop->is_deep || any_stmt(loop->body, is_collective, NULL);
     bind_target(&l->copier, loop, copy);
     if (is_counted) {
         build_break_if(b, GE(index, end), copy);
