@@ -115,7 +115,7 @@ typedef struct KernelVariant {
     size_t arg_count, fault_count, fold_count;
     size_t arg_bytes;
     Slot zeroed, workspace, launches;
-    bool has_barriers, may_start_early;
+    bool has_barriers, has_clusters, may_start_early;
 } KernelVariant;
 
 typedef struct KernelDescription {
@@ -130,7 +130,6 @@ typedef struct KernelDescription {
     KernelVariant carrier; /* of the tables, if it has lists: only the entry and its unit */
     size_t list_count;
     bool has_folds, has_hidden_sizes;
-    bool needs_cluster_limit;
 } KernelDescription;
 
 /* What a device assembles at one time, after the preamble: an entry, or all that format 1 has. */

@@ -185,7 +185,6 @@ static Slot input_named(DirectiveReader *reader, const char *word) {
     for (Slot slot = SLOT_ZERO + 1; slot < FIXED_SLOTS; slot++) {
         if (strcmp(word, names[slot]) != 0) continue;
         if (slot >= SLOT_ARCHITECTURE && slot <= SLOT_CLUSTER_LIMIT && format_of(reader) == 1) break;
-        reader->kernel->needs_cluster_limit |= slot == SLOT_CLUSTER_LIMIT;
         if (slot >= SLOT_CAPACITY &&
             !has_seen(reader, slot == SLOT_CAPACITY ? DIRECTIVE_shared : DIRECTIVE_grid))
             refuse(reader, "too early for", word);
@@ -456,7 +455,7 @@ static void read_shared(DirectiveReader *reader) {
 
 static void read_cluster(DirectiveReader *reader) {
     if (has_seen(reader, DIRECTIVE_grid)) refuse(reader, "a grid comes before", "cluster");
-    reader->kernel->needs_cluster_limit = true;
+    reader->variant->has_clusters = true;
     add_step(reader, (PlanStep){.kind = STEP_CLUSTER, .a = read_operand(reader)});
 }
 

@@ -43,6 +43,7 @@ typedef struct VariantState {
 /* All that follows from the sizes and the partition. It is kept for as long as calls bring the same ones. */
 typedef struct LaunchPlan {
     Partition partition;
+    int device_cluster_limit; /* 0 until a variant with clusters is first chosen */
     int64_t *slots;
 
     bool has_shapes;    /* the common plan has been worked out */

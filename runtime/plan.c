@@ -25,12 +25,9 @@ static rdsl_status plan_shared_memory(rdsl_kernel *kernel, VariantState *variant
 }
 
 /* A grid that the caller chose need not be made of whole clusters. */
-static rdsl_status plan_cluster_limit(rdsl_kernel *kernel, rdsl_error *error) {
-    int limit = 1, own = kernel->plan.partition.cluster_limit;
-    if (kernel->description->needs_cluster_limit && !kernel->settings.grid_size)
-        TRY(kernel->device->ops->cluster_limit(kernel->device, &limit, error));
-    kernel->plan.slots[SLOT_CLUSTER_LIMIT] = limit < own ? limit : own;
-    return RDSL_OK;
+static int cluster_limit(const rdsl_kernel *kernel) {
+    int device = kernel->plan.device_cluster_limit, own = kernel->plan.partition.cluster_limit;
+    return kernel->settings.grid_size ? 1 : device && device < own ? device : own;
 }
 
 static rdsl_status plan_cluster(rdsl_kernel *kernel, VariantState *variant, int64_t blocks,
@@ -174,10 +171,19 @@ static rdsl_status plan_variant(rdsl_kernel *kernel, size_t index, rdsl_error *e
     return RDSL_OK;
 }
 
+/* The driver must assemble a kernel to tell its limit on clusters, so it is asked only once they are wanted.
+ */
 static rdsl_status choose_variant(rdsl_kernel *kernel, rdsl_error *error) {
     const KernelDescription *description = kernel->description;
-    for (size_t i = 0; i < description->variant_count; i++)
-        if (kernel->plan.slots[description->variants[i].guard]) return plan_variant(kernel, i, error);
+    LaunchPlan *plan = &kernel->plan;
+    for (size_t i = 0; i < description->variant_count; i++) {
+        const KernelVariant *variant = &description->variants[i];
+        if (!plan->slots[variant->guard]) continue;
+        if (!variant->has_clusters || plan->device_cluster_limit) return plan_variant(kernel, i, error);
+        TRY(kernel->device->ops->cluster_limit(kernel->device, &plan->device_cluster_limit, error));
+        rdsl_forget_plan(plan);
+        return rdsl_plan_launch(kernel, error);
+    }
     return rdsl_fail(error, RDSL_UNSUPPORTED, "kernel '%s' has no variant for these sizes and settings on %s",
                      kernel_name(kernel), kernel->device->info.name);
 }
@@ -195,7 +201,7 @@ static rdsl_status plan_common(rdsl_kernel *kernel, rdsl_error *error) {
     plan->slots[SLOT_PROCESS_COUNT] = kernel->processes.count;
     plan->slots[SLOT_ARCHITECTURE] = kernel->device->info.architecture;
     plan->slots[SLOT_GRID_SIZE] = (int64_t)kernel->settings.grid_size;
-    TRY(plan_cluster_limit(kernel, error));
+    plan->slots[SLOT_CLUSTER_LIMIT] = cluster_limit(kernel);
     for (size_t i = 0; i < description->common.count; i++)
         TRY(evaluate(kernel, &description->common.items[i], error));
     /* Format 1 has all its steps in its one variant, those that give shapes too. */

@@ -112,7 +112,7 @@ uint32_t register_pressure(Program *program, Block body) {
     Arena mark = unit_mark(unit);
     Gauge g = {.lifetimes = find_lifetimes(program, body),
                .homes = NEW_ARRAY(unit, Lifetime *, program->numbering.register_count),
-               .freed = NEW_ARRAY(unit, uint32_t, count_stmts(body) + 2)};
+               .freed = NEW_ARRAY(unit, uint32_t, program->numbering.statement_count + 2)};
     walk(body, gauge_stmt, &g);
     unit_rewind(unit, mark);
     return g.most;

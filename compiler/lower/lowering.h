@@ -26,6 +26,7 @@ typedef struct Memory {
     Value plain_start;
     Storages shared;
     Storage *mailbox, *scratch, *loop_room, *dynamic;
+    double declared_shared_bytes; /* of the kernel's own arrays, which may be vast */
     uint32_t loop_room_used;
     Value dynamic_bytes;
     Value spare_start, spare_bytes, spare_wanted; /* planned; see `spare_shared` */

@@ -14,6 +14,15 @@ static Storage *new_region(Lowering *l, const char *name) {
     return region;
 }
 
+static void add_shared_bytes(Stmt *stmt, void *total) {
+    const Storage *storage = stmt->storage;
+    if (stmt->op != OP_DECLARE || storage->kind != STORAGE_SHARED) return;
+    double bytes = storage->element->size;
+    for (uint32_t d = 0; d < storage->rank; d++)
+        bytes *= storage->is_dynamic ? 1024 : (double)storage->dimensions[d].bits;
+    *(double *)total += bytes;
+}
+
 void begin_memory(Lowering *l) {
     Memory *memory = &l->memory;
     memory->zeroed_bytes = i64(HEADER_BYTES);
@@ -23,6 +32,7 @@ void begin_memory(Lowering *l) {
     memory->scratch = new_region(l, "scratch");
     memory->loop_room = new_region(l, "loop room");
     memory->dynamic = new_storage(l->program, STORAGE_SHARED, "dynamic", scalar_type(U8));
+    walk(l->kernel->body, add_shared_bytes, &memory->declared_shared_bytes);
 }
 
 /* For a planned value that others were built on before it was known. */
@@ -163,18 +173,8 @@ void release_loop_room(Lowering *l) {
     l->memory.loop_room_used = 0;
 }
 
-static void add_shared_bytes(Stmt *stmt, void *total) {
-    const Storage *storage = stmt->storage;
-    if (stmt->op != OP_DECLARE || storage->kind != STORAGE_SHARED) return;
-    double bytes = storage->element->size;
-    for (uint32_t d = 0; d < storage->rank; d++)
-        bytes *= storage->is_dynamic ? 1024 : (double)storage->dimensions[d].bits;
-    *(double *)total += bytes;
-}
-
 static uint32_t left_of(const Lowering *l, uint32_t bytes) {
-    double used = l->memory.loop_room_used;
-    walk(l->kernel->body, add_shared_bytes, &used);
+    double used = l->memory.declared_shared_bytes + l->memory.loop_room_used;
     return used < bytes ? (uint32_t)(bytes - used) : 0;
 }
 

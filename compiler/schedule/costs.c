@@ -103,6 +103,7 @@ uint32_t count_feeds(Block body, const Storage *storage, bool are_joined) {
     enum { SMALL = 256 };
     uint64_t count = 0;
     EACH_STMT (stmt, body) {
+        if (stmt->is_deep) return UINT32_MAX;
         uint64_t inner = (uint64_t)count_feeds(stmt->body, storage, are_joined) +
                          count_feeds(stmt->otherwise, storage, are_joined);
         if (are_joined && is_parallel_loop(stmt)) {

@@ -98,6 +98,25 @@ START_TEST(the_limit_follows_the_device_the_context_and_the_settings) {
 }
 END_TEST
 
+START_TEST(the_limit_is_not_asked_for_until_clusters_are_wanted) {
+    fake.largest_cluster = 4;
+    ASSERT_OK(
+        create_on_fake("kernel k 32\nparam size value i64\nparam bytes value i64\nparam extra value i64\n"
+                       "let $0 le size 1\nlet $1 le size @cluster_limit\n"
+                       "variant e0 32 $0\ngrid 1\narg plan 0\n"
+                       "variant e1 32 $1\ncluster size\ngrid size\narg plan 0\n"
+                       "variant e2 32 1\ngrid 1\narg plan 0\n",
+                       "lazy=true", &kernel));
+    ASSERT_OK(launch(1, 0, 0));
+    ck_assert_int_eq(fake.loads, 1);
+    ASSERT_OK(launch(5, 0, 0));
+    ck_assert_int_eq(rdsl_kernel_last_launch(kernel)->variant, 2);
+    ck_assert_int_eq(fake.loads, 3);
+    ASSERT_OK(launch(4, 0, 0));
+    ck_assert_uint_eq(fake.cluster_size, 4);
+}
+END_TEST
+
 START_TEST(any_failure_of_the_driver_is_told_and_not_remembered) {
     for (long nth = 1, calls = 1; nth <= calls; nth++) {
         set_up();
@@ -163,6 +182,7 @@ int main(void) {
     tcase_add_loop_test(tests, clusters_and_shared_memory_differ_from_launch_to_launch, 0, LENGTH(MODULES));
     tcase_add_test(tests, impossible_clusters_are_refused);
     tcase_add_loop_test(tests, the_limit_follows_the_device_the_context_and_the_settings, 0, LENGTH(LIMITS));
+    tcase_add_test(tests, the_limit_is_not_asked_for_until_clusters_are_wanted);
     tcase_add_test(tests, any_failure_of_the_driver_is_told_and_not_remembered);
     tcase_add_test(add_case(suite, "device"), the_largest_clusters_run_with_all_the_shared_memory);
     return run_suite(suite);

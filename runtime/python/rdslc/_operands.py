@@ -2,6 +2,7 @@
 
 import array as stdlib_array
 import math
+import sys
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -126,7 +127,7 @@ def _borrow(value: Any, param: Param) -> Operand | None:
 def _typed_array(value: Any, layout: Layout, name: str, param: Param) -> tuple[Library, Any]:
     if is_plain(value):
         return NUMPY, NUMPY.view_items(_pack(value, layout, name, param), replace(layout, lengths=()))
-    if isinstance(value, np.ma.MaskedArray):
+    if "numpy.ma" in sys.modules and isinstance(value, np.ma.MaskedArray):  # importing it is slow
         raise TypeError(f"'{name}' has a mask, which a kernel would ignore: use its filled() or compressed()")
     if isinstance(value, _BUFFERS):
         value = np.asarray(memoryview(value))
