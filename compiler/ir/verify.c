@@ -59,6 +59,15 @@ static bool may_break_to(const Stmt *target, const Enclosing *enclosing) {
     return false;
 }
 
+/* The assembler goes wrong on any other exit from a loop; see `exit_if`. */
+static bool is_safe_exit(const Stmt *stmt, const Enclosing *enclosing) {
+    const Stmt *guard = enclosing ? enclosing->stmt : NULL;
+    if (guard && guard->op == OP_IF && guard->body.first == stmt) return true;
+    for (; enclosing; enclosing = enclosing->outer)
+        if (enclosing->stmt->op == OP_LOOP) return false;
+    return true;
+}
+
 static void verify_block(const Verifier *v, Block block, const Enclosing *enclosing) {
     EACH_STMT (stmt, block) {
         for (uint32_t i = 0; i < stmt->operands.count; i++) {
@@ -76,6 +85,8 @@ static void verify_block(const Verifier *v, Block block, const Enclosing *enclos
         require(v, stmt, has_sound_types(stmt), "has operands or results of the wrong types");
         require(v, stmt, stmt->op != OP_BREAK || may_break_to(stmt->target, enclosing),
                 "has no target around it");
+        require(v, stmt, stmt->op != OP_EXIT || is_safe_exit(stmt, enclosing),
+                "leaves a loop unconditionally");
         require(v, stmt, stmt->next || stmt == block.last, "ends a block that goes on");
         if (!has_children(stmt)) continue;
         Enclosing inner = {stmt, enclosing};
