@@ -4,11 +4,23 @@
 
 #include <string.h>
 
+/* NVIDIA's racecheck loses track of launches that several threads make at once, and hangs. */
+static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+
+static void begin_turn(void) {
+    if (testing_under_compute_sanitizer()) pthread_mutex_lock(&turn);
+}
+
+static void end_turn(void) {
+    if (testing_under_compute_sanitizer()) pthread_mutex_unlock(&turn);
+}
+
 static int all_gather(void *user, const void *send, void *receive, size_t bytes) {
     Process *own = user;
     Group *group = own->group;
     own->sent = send;
     own->sent_bytes = bytes;
+    end_turn();
     pthread_barrier_wait(&group->meeting);
     bool sizes_agree = true;
     for (int rank = 0; rank < group->count; rank++) {
@@ -16,6 +28,7 @@ static int all_gather(void *user, const void *send, void *receive, size_t bytes)
         if (sizes_agree) memcpy((char *)receive + (size_t)rank * bytes, group->at[rank].sent, bytes);
     }
     pthread_barrier_wait(&group->meeting);
+    begin_turn();
     return !sizes_agree;
 }
 
@@ -42,7 +55,9 @@ void close_group(Group *group) {
 
 static void *run_process(void *argument) {
     Process *process = argument;
+    begin_turn();
     process->status = fixture_try(&process->fixture, process->sizes, process->args, &process->error);
+    end_turn();
     return NULL;
 }
 

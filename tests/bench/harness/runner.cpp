@@ -9,6 +9,7 @@ namespace {
 
 constexpr unsigned SETUP_SECONDS = 40, KERNEL_SECONDS = 5;
 constexpr double SLOW_CALL = 5e3, TIMING_BUDGET = 50e3; // microseconds
+constexpr int GRAPH_REPLAYS = 9, HOST_REPLAYS = 101;      // the host's clock varies more
 
 void poison_outputs(const Row &row) {
     for (const Argument &argument : row.arguments)
@@ -42,9 +43,10 @@ void rerun(const Row &row, OurKernel &kernel) {
 
 double time_all_sets(const Row &row, const Call &call, double estimate, std::string &remark) {
     Call rotating = [&](int k) { call(k % row.sets); };
-    if (row.timing == Timing::host) return time_on_host(rotating, 256, 21);
+    if (row.timing == Timing::host) return time_on_host(rotating, 256, HOST_REPLAYS);
     int calls = row.sets < 4 ? 2 * row.sets : row.sets;
-    int replays = int(std::clamp(TIMING_BUDGET / (estimate * calls), 1.0, 9.0)) | 1;
+    double most = row.timing == Timing::graph ? GRAPH_REPLAYS : HOST_REPLAYS;
+    int replays = int(std::clamp(TIMING_BUDGET / (estimate * calls), 1.0, most)) | 1;
     if (row.timing == Timing::graph) {
         if (std::optional<double> time = time_in_graph(rotating, calls, replays)) return *time;
         remark = "not in a graph";
