@@ -93,6 +93,7 @@ typedef struct Reducer {
      * its last operand names. */
     uint32_t places;
     const Type *pair;
+    uint32_t best_leaf; /* of a sorted list: its ranks fall from here to the last leaf */
 } Reducer;
 
 typedef enum StorageKind {

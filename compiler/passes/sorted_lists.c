@@ -92,7 +92,8 @@ static const Reducer *list_reducer(Program *program, const Sorted *s) {
                          .name = s->selection->name,
                          .type = type,
                          .is_commutative = true,
-                         .combine = merge};
+                         .combine = merge,
+                         .best_leaf = type->leaf_count - s->selection->places};
     return reducer;
 }
 

@@ -89,3 +89,24 @@ def test_one_long_row_is_shared_out(bench, places):
     short, long = (bench(places, draw(1, length), 1, 32)["counts"] for length in (1 << 15, 1 << 17))
     assert long["busiest_warp"] <= 2 * short["busiest_warp"]
     assert long["atomics"] <= long["warps"]
+
+
+GROUPED = """
+kernel k(group: [n]i32, x: [n]f32, out best: [groups]topk<f32, 4>) {
+    forall i in 0..n { best[group[i]] <- (x[i], i); }
+}
+"""
+
+
+def test_an_item_that_loses_to_its_groups_list_takes_no_lock(tmp_path):
+    """A lock and the stores under it are ten atomics, and few items enter a private list."""
+    items, groups = 1 << 18, 512
+    (tmp_path / "k.rdsl").write_text(GROUPED)
+    np.save(tmp_path / "x.npy", draw(items))
+    np.save(tmp_path / "group.npy", np.random.default_rng(2).integers(groups, size=items, dtype=np.int32))
+    words = [f"x={tmp_path / 'x.npy'}", f"group={tmp_path / 'group.npy'}", f"groups={groups}"]
+    device = "--device=cpu,arch=90,multiprocessors=1"
+    counts = json.loads(run(BUILD / "rdslc", "bench", device, "--json", tmp_path / "k.rdsl", *words))[
+        "counts"
+    ]
+    assert counts["shared_atomics"] + counts["atomics"] < 3 * items

@@ -292,6 +292,17 @@ static State exchange_by_swapping(Lowering *l, Place cell, State state) {
     return unpack(l, state.monoid, seen);
 }
 
+/* A best value, or a list's worst rank, only gets better, so what loses to it now needs no lock. */
+static Value loses_to_cell(Builder *b, Place cell, State state) {
+    const Monoid *monoid = state.monoid;
+    const Reducer *reducer = monoid->reducer;
+    if (reducer->kind == REDUCER_USER) return boolean(false);
+    if (reducer->kind != REDUCER_SORTED_LIST)
+        return beats(b, reducer->kind, read_field(b, monoid, cell, 0, ORDER_RELAXED), state.fields.at[0]);
+    Value worst = read_field(b, monoid, cell, state.fields.count - 1, ORDER_RELAXED);
+    return LT(state.fields.at[reducer->best_leaf], worst);
+}
+
 /* The lock is taken and given back within one branch, as lanes that run in step need. */
 static State exchange_under_lock(Lowering *l, Place cell, State state, bool may_skip) {
     Builder *b = l->b;
@@ -300,11 +311,7 @@ static State exchange_under_lock(Lowering *l, Place cell, State state, bool may_
     State old = new_state(l, monoid);
     Value is_done = VARIABLE(boolean(false));
     LOOP (tries) {
-        /* A best value only gets better, so one that loses now needs no lock. */
-        if (may_skip && !monoid->reducer->combine) {
-            Value best = read_field(b, monoid, cell, 0, ORDER_RELAXED);
-            build_break_if(b, beats(b, monoid->reducer->kind, best, state.fields.at[0]), tries);
-        }
+        if (may_skip) build_break_if(b, loses_to_cell(b, cell, state), tries);
         WHEN (EQ(compare_and_swap(b, lock, u32(0), u32(1), ORDER_ACQUIRE), 0)) {
             State joined = new_state(l, monoid);
             read_fields(b, cell, old, ORDER_RELAXED);
