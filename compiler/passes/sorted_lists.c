@@ -148,14 +148,21 @@ static bool is_loop(const Stmt *stmt, const void *context) {
     return is_counted_loop(stmt) || stmt->op == OP_LOOP;
 }
 
+/* What is left over from its batches would keep the two from being fused later. */
+static bool is_in_middle_loop(const Path *path, const Storage *selection) {
+    for (; path && !declares_storage(path->stmt->body, selection); path = path->outer)
+        if (path->stmt->op == OP_FORALL && !is_shorter_than(path->stmt, SHORT_TRIPS + 1)) return true;
+    return false;
+}
+
 /* A batch of a row is neighbours, which are loaded as one record. In other ranges its items are far apart, so
  * that neighbouring lanes still take neighbouring items; that changes the order of the iterations. */
 static void batch_loop(Builder *b, Stmt *loop, const Path *path, void *context) {
     Sorted *s = context;
-    (void)path;
     bool is_simple = loop->op == OP_FORALL && !any_stmt(loop->body, is_loop, NULL) &&
                      !declares_storage(loop->body, s->storage) &&
-                     count_feeds(loop->body, s->storage, false) == 1 && body_cost(loop->body) <= BATCH_COST;
+                     count_feeds(loop->body, s->storage, false) == 1 && body_cost(loop->body) <= BATCH_COST &&
+                     !(has_planned_range(loop) && is_in_middle_loop(path, s->storage));
     bool is_row = is_simple && has_planned_range(loop) && !loop->axes;
     if (!is_simple || (!is_row && any_stmt(loop->body, has_other_effect, s))) {
         block_append(b->block, loop);
@@ -223,27 +230,32 @@ static bool reads_along(const Stmt *stmt, const void *context) {
     return rank && mentions(polynomial_of(along->unit, stmt->operands.at[rank - 1]), along->variable);
 }
 
-static bool find_rows(Builder *b, Block block, const Storage *selection, Value *longest) {
+/* Rows that feed one list in turn count as one. `repeats` is how many do, or no value outside their loops. */
+static bool find_rows(Builder *b, Block block, const Storage *selection, Value repeats, Value *longest) {
     EACH_STMT (stmt, block) {
         if (!is_fed_in(stmt, selection)) continue;
-        if (!is_loop(stmt, NULL) || declares_storage(stmt->body, selection)) {
-            if (!find_rows(b, stmt->body, selection, longest) ||
-                !find_rows(b, stmt->otherwise, selection, longest))
+        Value items = repeats;
+        if (is_loop(stmt, NULL) && !declares_storage(stmt->body, selection)) {
+            if (!is_counted_loop(stmt) || !has_planned_range(stmt) ||
+                (!is_flat(stmt) && !has_parallel_loop(stmt->body)))
                 return false;
-            continue;
+            items = repeats.type ? MUL_SATURATED(repeats, loop_length(b, stmt)) : loop_length(b, stmt);
         }
-        if (!is_flat(stmt) || !has_planned_range(stmt) ||
-            !any_stmt(stmt->body, reads_along, &(Along){b->program->unit, stmt->results.at[0].reg}))
+        if (is_flat(stmt) && !declares_storage(stmt->body, selection)) {
+            if (!any_stmt(stmt->body, reads_along, &(Along){b->program->unit, stmt->results.at[0].reg}))
+                return false;
+            *longest = longest->type ? MAX(*longest, items) : items;
+        } else if (!find_rows(b, stmt->body, selection, items, longest) ||
+                   !find_rows(b, stmt->otherwise, selection, items, longest)) {
             return false;
-        Value length = loop_length(b, stmt);
-        *longest = longest->type ? MAX(*longest, length) : length;
+        }
     }
     return true;
 }
 
 Value longest_row(Builder *b, const Stmt *nest, const Storage *selection) {
     Value longest = {0};
-    return find_rows(b, nest->body, selection, &longest) ? longest : (Value){0};
+    return find_rows(b, nest->body, selection, (Value){0}, &longest) ? longest : (Value){0};
 }
 
 typedef struct Packer {

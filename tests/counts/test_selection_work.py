@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+import rdslc
 from tests.support.programs import BUILD, run
 
 SOURCE = """
@@ -28,24 +29,22 @@ ORDERS = {
 }
 
 
+def measure(folder, source, multiprocessors, *flags, **arguments):
+    (folder / "k.rdsl").write_text(source)
+    for name, value in arguments.items():
+        if isinstance(value, np.ndarray):
+            arguments[name] = folder / f"{name}.npy"
+            np.save(arguments[name], value)
+    device = f"--device=cpu,arch=90,multiprocessors={multiprocessors}"
+    words = [f"{name}={value}" for name, value in arguments.items()]
+    return json.loads(run(BUILD / "rdslc", "bench", device, "--json", folder / "k.rdsl", *flags, *words))
+
+
 @pytest.fixture
 def bench(tmp_path):
-    (tmp_path / "k.rdsl").write_text(SOURCE)
-
-    def measure(places, x, batch, multiprocessors=1):
-        np.save(tmp_path / "x.npy", x)
-        words = [tmp_path / "k.rdsl", f"-DK={places}", f"x={tmp_path / 'x.npy'}", f"batch={batch}"]
-        return json.loads(
-            run(
-                BUILD / "rdslc",
-                "bench",
-                f"--device=cpu,arch=90,multiprocessors={multiprocessors}",
-                "--json",
-                *words,
-            )
-        )
-
-    return measure
+    return lambda places, x, batch, multiprocessors=1: measure(
+        tmp_path, SOURCE, multiprocessors, f"-DK={places}", x=x, batch=batch
+    )
 
 
 def draw(*shape):
@@ -101,12 +100,33 @@ kernel k(group: [n]i32, x: [n]f32, out best: [groups]topk<f32, 4>) {
 def test_an_item_that_loses_to_its_groups_list_takes_no_lock(tmp_path):
     """A lock and the stores under it are ten atomics, and few items enter a private list."""
     items, groups = 1 << 18, 512
-    (tmp_path / "k.rdsl").write_text(GROUPED)
-    np.save(tmp_path / "x.npy", draw(items))
-    np.save(tmp_path / "group.npy", np.random.default_rng(2).integers(groups, size=items, dtype=np.int32))
-    words = [f"x={tmp_path / 'x.npy'}", f"group={tmp_path / 'group.npy'}", f"groups={groups}"]
-    device = "--device=cpu,arch=90,multiprocessors=1"
-    counts = json.loads(run(BUILD / "rdslc", "bench", device, "--json", tmp_path / "k.rdsl", *words))[
-        "counts"
-    ]
+    group = np.random.default_rng(2).integers(groups, size=items, dtype=np.int32)
+    counts = measure(tmp_path, GROUPED, 1, group=group, x=draw(items), groups=groups)["counts"]
     assert counts["shared_atomics"] + counts["atomics"] < 3 * items
+
+
+BEAMS = """
+kernel k(x: [b, m, n]f32, out best: [b]topk<f32, 8>) {
+    forall s in 0..b {
+        forall j in 0..MIDDLE {
+            var top: max<f32>;
+            forall t in 0..INNER { top <- x[s, AT]; }
+            forall t in 0..INNER { best[s] <- (x[s, AT] - top, j * INNER + t); }
+        }
+    }
+}
+"""
+
+
+@pytest.mark.parametrize("shape", [(1, 4, 30000), (3, 300, 100)], ids=str)
+@pytest.mark.parametrize("by_columns", [False, True])
+def test_rows_that_feed_one_list_are_shared_out(tmp_path, shape, by_columns):
+    words = ("n", "m", "t, j") if by_columns else ("m", "n", "j, t")
+    source = BEAMS.replace("MIDDLE", words[0]).replace("INNER", words[1]).replace("AT", words[2])
+    x = draw(*shape)
+    counts = measure(tmp_path, source, 8, x=x)["counts"]
+    assert counts["busiest_warp"] < counts["instructions"] / 50
+    rows = x.transpose(0, 2, 1) if by_columns else x
+    fed = (rows - rows.max(2, keepdims=True)).reshape(len(x), -1)
+    best = rdslc.compile(source, device="cpu").k(x)
+    np.testing.assert_array_equal(best.index, np.argsort(-fed, 1, kind="stable")[:, :8])
