@@ -138,8 +138,9 @@ bool can_be_fixed(const Reducer *reducer) {
     return reducer->kind == REDUCER_SUM && operand_scalar(reducer) == F32;
 }
 
-bool has_short_limbs(const Reducer *reducer) {
-    return reducer->kind == REDUCER_EXACT_SUM && operand_scalar(reducer) == F32;
+uint32_t short_limbs_size(const Reducer *reducer) {
+    if (reducer->kind != REDUCER_EXACT_SUM) return 0;
+    return operand_scalar(reducer) == F32 ? F32_LIMBS_BYTES : WINDOW_BYTES;
 }
 
 uint32_t packed_size(const Monoid *monoid) {

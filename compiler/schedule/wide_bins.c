@@ -16,10 +16,12 @@ void add_wide_variant(const Scheduler *s) {
     EACH (Storage *, array, arrays) {
         const Monoid *monoid = monoid_of(s->program, (*array)->reducer);
         if (needs_retries(monoid) && monoid->reducer->kind != REDUCER_USER) return;
-        size += monoid->limb_count ? 8 * monoid->limb_count : monoid->size;
-        least_size += can_be_fixed(monoid->reducer)      ? FIXED_ENTRY_BYTES
-                      : has_short_limbs(monoid->reducer) ? SHORT_LIMBS_BYTES
-                                                         : monoid->size;
+        size += has_limb_window(monoid->reducer) ? WINDOW_BYTES
+                : monoid->limb_count             ? 8 * monoid->limb_count
+                                                 : monoid->size;
+        least_size += can_be_fixed(monoid->reducer) ? FIXED_ENTRY_BYTES
+                      : monoid->limb_count          ? short_limbs_size(monoid->reducer)
+                                                    : monoid->size;
     }
     if (!size) return;
     Variant usual = schedule->variants.at[0], wide = usual;

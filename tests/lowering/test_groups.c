@@ -125,7 +125,7 @@ START_TEST(many_groups_agree_with_plain_loops) {
     uint64_t state = (uint64_t)_i;
     int row = _i % COUNT_OF(reducers);
     const char *reducer = reducers[row].reducer;
-    int64_t k = strstr(reducer, "exact_sum<f64>") ? 65
+    int64_t k = strstr(reducer, "exact_sum<f64>") ? 1001
                 : strstr(reducer, "exact")        ? 301
                                                   : 4099,
             n = 32 * k, rounds = 1;

@@ -64,18 +64,24 @@ static void note_rows(Stmt *stmt, void *context) {
     rows->indices = stmt->row_indices;
 }
 
-/* Gives the number of groups that the table is for. */
-static Value plan_sliding(Builder *b, Bins *bins, const Stmt *loop, Value tile_rows, Value groups) {
-    Rows rows = {.array = bins->array};
+/* How many of the array's indices number the rows that its table could slide over, or 0. */
+static uint32_t find_rows(const Stmt *loop, Sliding sliding, const Storage *array) {
+    Rows rows = {.array = array};
     walk(loop->body, note_rows, &rows);
+    /* The feeds' rows were found before a scan got a loop around it. */
+    return !sliding.rows.type || rows.differ || loop->is_one_row ? 0 : rows.indices;
+}
+
+/* Gives the number of groups that the table is for. */
+static Value plan_sliding(Builder *b, Bins *bins, const Stmt *loop, Sliding sliding, Value groups) {
+    uint32_t row_indices = find_rows(loop, sliding, bins->array);
     bins->slides = boolean(false);
     bins->first = i64(0);
-    /* The feeds' rows were found before a scan got a loop around it. */
-    if (!tile_rows.type || rows.differ || loop->is_one_row) return groups;
+    if (!row_indices) return groups;
     bins->row_groups = i64(1);
-    for (uint32_t d = rows.indices; d < bins->array->rank; d++)
+    for (uint32_t d = row_indices; d < bins->array->rank; d++)
         bins->row_groups = MUL_SATURATED(bins->row_groups, bins->array->dimensions[d]);
-    Value window = MUL_SATURATED(bins->row_groups, tile_rows);
+    Value window = MUL_SATURATED(bins->row_groups, sliding.rows);
     bins->slides = AND(GT(groups, bins->entries), LE(window, bins->entries));
     bins->first = VARIABLE(i64(0));
     return SELECT(bins->slides, window, groups);
@@ -99,7 +105,7 @@ static Bins *new_bins(Lowering *l, const Stmt *loop, Sliding sliding, Storage *a
         bins->fixed = begin_fixed_bins(l, array, groups, bins->room + bytes / 2, fixed_entries, is_fixed);
         bins->entries = SELECT(is_fixed, i64(entries / 2), bins->entries);
     }
-    groups = plan_sliding(b, bins, loop, sliding.rows, groups);
+    groups = plan_sliding(b, bins, loop, sliding, groups);
     Value most = is_false(bins->slides)
                      ? bins->entries
                      : SELECT(bins->slides, MIN(bins->entries, sliding.entries), bins->entries);
@@ -126,17 +132,32 @@ static Bins *new_bins(Lowering *l, const Stmt *loop, Sliding sliding, Storage *a
     return bins;
 }
 
+/* A table that slides holds only a few rows, and so has room for whole cells. */
+static bool has_windows(const Lowering *l, const Stmt *loop, Sliding sliding, const Storage *array) {
+    return has_limb_window(array->reducer) && !l->variant->has_wide_bins && !find_rows(loop, sliding, array);
+}
+
 void begin_bins(Lowering *l, const Stmt *loop, Sliding sliding) {
     Storages arrays = binned_arrays(l->unit, loop);
-    uint32_t size = 0;
-    EACH (Storage *, array, arrays) size += cell_size(monoid_of(l->program, (*array)->reducer));
     uint32_t budget = smaller(shared_budget(l), l->variant->has_wide_bins ? WIDE_TABLE_BYTES : UINT32_MAX);
+    uint32_t size = 0;
+    EACH (Storage *, array, arrays) {
+        uint32_t cell = cell_size(monoid_of(l->program, (*array)->reducer));
+        bool is_windowed = has_windows(l, loop, sliding, *array);
+        size += is_windowed ? WINDOW_BYTES : cell;
+        if (is_windowed) budget -= smaller(budget, MIN_ENTRIES * cell);
+    }
     uint32_t entries = size ? floor_power_of_two(smaller(budget / size, MAX_BINS)) : 0;
     if (entries < MIN_ENTRIES) return;
     const WideBins *wide = l->variant->has_wide_bins ? place_wide_bins(l, arrays) : NULL;
-    EACH (Storage *, array, arrays)
-        accumulator_of(l->unit, *array)->bins =
-            new_bins(l, loop, sliding, *array, entries, wide ? wide++ : NULL);
+    EACH (Storage *, array, arrays) {
+        Bins **bins = &accumulator_of(l->unit, *array)->bins;
+        if (has_windows(l, loop, sliding, *array))
+            *bins = new_bins(l, loop, sliding, *array, MIN_ENTRIES,
+                             place_windows(l, *array, count_fed_groups(l, loop, *array), entries));
+        else
+            *bins = new_bins(l, loop, sliding, *array, entries, wide ? wide++ : NULL);
+    }
     EACH (Storage *, array, arrays)
         (*array)->accumulator->bins->hints = begin_hints(l, *array, shared_budget(l) / arrays.count & ~15U);
     sync_block(l->b);

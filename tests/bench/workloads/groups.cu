@@ -57,6 +57,7 @@ void add_groups(Cases &cases) {
     cases.push_back({"groups_one_used", "2^16", {}, [] { return groups<Sum<float>>(1 << 16, 1); }});
     add<ExactSum<float, 40>>(cases, "exact_groups", {at_most(3, FLOOR)}, {2, 8, 12});
     add<Sum<double>>(cases, "cliff_group_f64", {}, {4, 12});
+    add<ExactSum<double, 40>>(cases, "cliff_group_exact_f64", {}, {2, 8, 12});
     add<IntegerSum<int32_t>>(cases, "cliff_group_i32", {}, {4, 12});
     add<Max<float>>(cases, "cliff_group_max", {}, {4, 12});
     add<ArgMax<float>>(cases, "cliff_group_argmax", {}, {4, 12, 16});
