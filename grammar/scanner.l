@@ -109,7 +109,7 @@ OPEN_COMMENT "/*"([^*]|\*+[^*/])*
 }
 \"[^"\r\n]*\" TOKEN(TOKEN_STRING)->text = unit_copy(yyextra->unit, yytext + 1, (size_t)yyleng - 2);
 \"[^"\r\n]*   MISTAKE("this string is never closed", "end it with '\"' on the same line");
-'[^'\r\n]*'?  MISTAKE("there are no characters", "a path or a label for 'print' stands in double quotes");
+'[^'\r\n]*'?  MISTAKE("there are no characters", "a byte is a number, as 65 is for A; a path or a label for 'print' stands in double quotes");
 \xC2\xA0     MISTAKE("this is a no-break space", "replace it with a plain space");
 [\x80-\xFF]+ MISTAKE("a character outside ASCII may stand only in a comment", "names and operators are ASCII");
 .            MISTAKE("unexpected character", NULL);

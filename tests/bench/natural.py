@@ -67,6 +67,7 @@ HEADINGS = {
     LIGER: "Liger",
 }
 PACKAGES = {TRITON: "triton", LIGER: "liger_kernel"}
+MOST_BEHIND = 1.1  # times the best peer, for a case whose own targets are against something else
 PEER_TOLERANCE = 1e-3  # beyond four times ours: peers round between their steps, and sum in long chains
 
 
@@ -288,6 +289,8 @@ def report_case(suite, case, columns, yardsticks, ours, floor, times, options):
     ratios = {name: ours / time for name, time in (times | {FLOOR: floor}).items()}
     ratios |= {BEST: ratios[peer]} if peer in ratios else {}
     limits = case.limits | ({CUDA if case.cuda else BEST: case.limit} if case.limit else {})
+    if limits and BEST in ratios:
+        limits.setdefault(BEST, max(MOST_BEHIND, limits.get(CUDA, 0)))
     verdict = verdict_on(limits, ratios)
     cells = [f"{time:.1f}" if time else "-" for time in [ours, *map(times.get, columns), floor]]
     cells += [f"{ratios[name]:.2f}" if name in ratios else "-" for name in [*yardsticks, peer]]

@@ -11,6 +11,7 @@ from measured import BY_HAND, SUITES, by_family, mean_ratio, rounded, suites_in,
 
 ROOT = Path(__file__).parents[2]
 BEGIN, END = "<!-- Written by tests/bench/report.py, from here -->", "<!-- to here -->"
+OTHER_TSV = "other_gpu.tsv"
 BEHIND, MOST_LOSSES = 1.05, 12
 
 # The README's rows, by workload and size. They are fixed, whoever wins them.
@@ -26,7 +27,7 @@ EXAMPLES = {
     ("held_rows", "softmax_bf16_128256"): "Softmax of 2^27 bf16, in rows of 128,256",
     ("conjugate_gradients", "10^4"): "20 steps of conjugate gradients, 10^4 non-zeros",
     ("conjugate_gradients", "10^7"): "The same, 10^7 non-zeros",
-    ("source_to_ptx", "sum"): "Compiling a sum to PTX",
+    ("source_to_ptx", "sum"): "Compiling a sum to PTX, on a CPU (nvcc compiles CUB's)",
 }
 MORE_CHARTS = {
     "widths": "norms and softmax by width",
@@ -73,14 +74,18 @@ def suite_line(suite, compared, rows, charts):
     ]
 
 
+def suites_table(rows, charts):
+    headings = ["Suite", "Cases", "Geometric mean", "Worst", "Median over the floor", "Targets met"]
+    return table(headings, "lrrrrr", [suite_line(*suite, rows, charts) for suite in suites_in(rows).items()])
+
+
 def summary(rows, charts):
     device = measured_on(rows)
     yield (
         f"Measured on one {device.size}, which reads {rounded(device.ours)} GB/s, with "
         f"{device.cells['note']}. The mean and the worst are of our time over the best peer's."
     )
-    headings = ["Suite", "Cases", "Geometric mean", "Worst", "Median over the floor", "Targets met"]
-    yield table(headings, "lrrrrr", [suite_line(*suite, rows, charts) for suite in suites_in(rows).items()])
+    yield suites_table(rows, charts)
     if "suites" in charts:
         yield "![Each case's time over the best peer's, by suite](charts/suites.svg)"
     if links := [f"[{text}](charts/{name}.svg)" for name, text in MORE_CHARTS.items() if name in charts]:
@@ -91,6 +96,16 @@ def summary(rows, charts):
         f"{met['memory']} for memory and {met['growth']} for growth. "
         "[results.tsv](results.tsv) has every row."
     )
+
+
+def other_summary(rows):
+    yield "## On another GPU"
+    device = measured_on(rows)
+    yield (
+        f"The suites on one {device.size}, which reads {rounded(device.ours)} GB/s. "
+        f"[{OTHER_TSV}]({OTHER_TSV}) has their rows."
+    )
+    yield suites_table(rows, charts=[])
 
 
 def loss_line(rows):
@@ -162,6 +177,7 @@ def main():
     parser.add_argument("tsv", nargs="+", help="a later file's row replaces an earlier one of the same name")
     parser.add_argument("--into", type=Path, default=ROOT, help="write there, and leave the checkout alone")
     parser.add_argument("--no-charts", action="store_true", help="draw none, and link to none")
+    parser.add_argument("--other", help="the TSV of the suites on a second GPU")
     options = parser.parse_args()
     rows, docs = measured.read(options.tsv), options.into / "docs"
     if not any(row.is_compared for row in rows):
@@ -169,7 +185,12 @@ def main():
     docs.mkdir(parents=True, exist_ok=True)
     write_page("README.md", readme(rows), options.into)
     charts = [] if options.no_charts else draw_charts(rows, docs / "charts")
-    write_page("docs/performance.md", [*summary(rows, charts), *losses(rows)], options.into)
+    paragraphs = [*summary(rows, charts), *losses(rows)]
+    if options.other:
+        other = measured.read([options.other])
+        paragraphs += other_summary(other)
+        write_rows(other, docs / OTHER_TSV)
+    write_page("docs/performance.md", paragraphs, options.into)
     write_rows(rows, docs / "results.tsv")
 
 

@@ -20,8 +20,8 @@ ten_times_source_time|loops|13|-|-|-|at most 12 x|x|-|-|-|missed
 """
 
 
-def report(tsv, into):
-    run(sys.executable, Path(__file__).parent / "report.py", tsv, "--into", into, "--no-charts")
+def report(tsv, into, *flags):
+    run(sys.executable, Path(__file__).parent / "report.py", tsv, "--into", into, "--no-charts", *flags)
     return [(into / name).read_text() for name in ("README.md", "docs/performance.md", "docs/results.tsv")]
 
 
@@ -49,3 +49,12 @@ def test_losses_come_worst_first(pages):
 
 def test_the_kept_rows_give_the_same_pages(pages, tmp_path):
     assert report(tmp_path / "docs/results.tsv", tmp_path / "again") == pages
+
+
+def test_a_second_gpu_gets_a_table_of_its_own(pages, tmp_path):
+    (tmp_path / "other.tsv").write_text(ROWS.replace("ahead|10", "ahead|40").replace("|", "\t"))
+    performance = report(tmp_path / "rows.tsv", tmp_path, "--other", tmp_path / "other.tsv")[1]
+    first, second = performance.split("## On another GPU")
+    assert "| 2 | **0.50** |" in first
+    assert "| 2 | **1.00** | 2.00 |" in second
+    assert "ahead\t40" in (tmp_path / "docs/other_gpu.tsv").read_text()

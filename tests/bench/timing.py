@@ -5,6 +5,8 @@ import statistics
 import results
 import torch
 
+import rdslc
+
 CALLS, REPEATS = 4, 5
 SLOW_MICROSECONDS = 5000
 BALLAST_BYTES = 1 << 32
@@ -29,7 +31,9 @@ class Timer:
     def __init__(self, on_gpu):
         self.clock = device_microseconds if on_gpu else results.microseconds
         self.ballast = torch.ones(BALLAST_BYTES // 4 if on_gpu else 1 << 16)
-        self.read_bandwidth = self.ballast.nbytes / min(self.once(self.ballast.sum) for _ in range(REPEATS))
+        ours = rdslc.load(results.KERNELS / "flat_sum.rdsl", device="cuda" if on_gpu else "cpu").flat_sum
+        reads = [self.ballast.sum, lambda: ours(self.ballast)] * REPEATS
+        self.read_bandwidth = self.ballast.nbytes / min(map(self.once, reads))
 
     def once(self, work, reads=1):
         for _ in range(reads):
