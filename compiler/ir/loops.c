@@ -148,29 +148,33 @@ bool affine_in(Unit *unit, Value value, const Stmt *loop, Affine *affine) {
     return !is_zero(affine->stride) || affine->jumps.count;
 }
 
-/* The same value, or the same few operations on fixed values. */
 static bool is_equal(Value x, Value y, int depth) {
     if (same_value(x, y)) return depth == 0 || !is_variable(x);
     const Stmt *first = definition_of(x), *second = definition_of(y);
-    if (!first || !second || depth == MAX_COMPARED_DEPTH || first->op != second->op || x.type != y.type)
+    if (!first || !second || depth == MAX_COMPARED_DEPTH || x.type != y.type) return false;
+    if (!is_steady_expression(first) || !is_same_operation(first, second) || first->results.count > 1 ||
+        second->results.count > 1)
         return false;
-    if (op_info[first->op].class != CLASS_PURE || first->memory_type != second->memory_type) return false;
     for (uint32_t i = 0; i < first->operands.count; i++)
         if (!is_equal(first->operands.at[i], second->operands.at[i], depth + 1)) return false;
     return true;
 }
 
+bool is_equal_value(Value x, Value y) {
+    return is_equal(x, y, 0);
+}
+
 bool is_parallel_affine(const Affine *a, const Affine *b) {
-    if (!is_equal(a->stride, b->stride, 0) || a->offset.count != b->offset.count ||
+    if (!is_equal_value(a->stride, b->stride) || a->offset.count != b->offset.count ||
         a->jumps.count != b->jumps.count)
         return false;
     for (uint32_t i = 0; i < a->jumps.count; i++) {
         Jump x = a->jumps.at[i], y = b->jumps.at[i];
-        if (!same_value(x.divisor, y.divisor) || !is_equal(x.amount, y.amount, 0)) return false;
+        if (!same_value(x.divisor, y.divisor) || !is_equal_value(x.amount, y.amount)) return false;
     }
     for (uint32_t i = 0; i < a->offset.count; i++) {
         Term x = a->offset.at[i], y = b->offset.at[i];
-        if (!is_equal(x.value, y.value, 0) || x.is_negated != y.is_negated) return false;
+        if (!is_equal_value(x.value, y.value) || x.is_negated != y.is_negated) return false;
     }
     return true;
 }

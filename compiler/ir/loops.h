@@ -26,6 +26,9 @@ Stmts certain_stmts(Unit *unit, const Stmt *loop);
 /* Whether it divides the loop's index, so that a tile can work it out once. */
 bool is_quotient_of(const Stmt *stmt, const Stmt *loop);
 
+/* Of values in one nest: the same one, or the same few operations on fixed values. */
+bool is_equal_value(Value x, Value y);
+
 typedef struct Term {
     Value value;
     bool is_negated;

@@ -18,9 +18,9 @@ static bool has_few_places(const Storage *selection) {
 }
 
 static void keep_without_teams(Program *program, const Kernel *kernel, Block *block, Storage *selection,
-                               bool has_short_rows) {
+                               Shortness shortness) {
     if (has_few_places(selection))
-        keep_sorted(program, kernel, block, selection, has_short_rows);
+        keep_sorted(program, kernel, block, selection, shortness);
     else
         insert_each_feed(program, kernel, block, selection);
 }
@@ -185,15 +185,23 @@ static Value row_length(Builder *b, Stmt *nest, Storage *selection) {
                                                                              : (Value){0};
 }
 
+/* No value unless it has few places. */
+static Value axis_length(Builder *b, const Stmt *nest, const Storage *selection) {
+    return has_few_places(selection) ? longest_axis(b, nest, selection) : (Value){0};
+}
+
 /* One that another's feeds depend on is read first, and so is rewritten first. */
-static void rewrite_own(Builder *b, Kernel *kernel, Stmt *nest, bool has_short_rows) {
+static void rewrite_own(Builder *b, Kernel *kernel, Stmt *nest, bool is_short) {
     Storages all = storages_where(b->program->unit, nest->body, reads_own_selection);
-    bool *is_of_rows = NEW_ARRAY(b->program->unit, bool, all.count);
-    for (uint32_t i = 0; i < all.count; i++) is_of_rows[i] = row_length(b, nest, all.at[i]).type;
+    Shortness *tested = NEW_ARRAY(b->program->unit, Shortness, all.count);
+    for (uint32_t i = 0; i < all.count; i++)
+        tested[i] = row_length(b, nest, all.at[i]).type    ? ROWS_SHORT
+                    : axis_length(b, nest, all.at[i]).type ? AXES_SHORT
+                                                           : NOTHING_SHORT;
     for (uint32_t i = 0; i < all.count; i++) {
         Storage *selection = all.at[i];
         spend(b->program, (uint64_t)FOLDED_STEPS * count_stmts(nest->body), selection->span);
-        bool wants_teams = !has_few_places(selection) || (is_of_rows[i] && !has_short_rows);
+        bool wants_teams = !has_few_places(selection) || (tested[i] == ROWS_SHORT && !is_short);
         if (wants_teams && can_select_in_place(b, nest, selection)) {
             select_in_place(b, kernel, nest->op == OP_RUNS ? list_runs(b, nest) : nest, selection);
             return;
@@ -202,7 +210,7 @@ static void rewrite_own(Builder *b, Kernel *kernel, Stmt *nest, bool has_short_r
             select_ahead(b, kernel, nest, selection);
         else
             keep_without_teams(b->program, kernel, &(Block){nest, nest}, selection,
-                               has_short_rows && is_of_rows[i]);
+                               is_short ? tested[i] : NOTHING_SHORT);
     }
     if (nest->body.first) block_append(b->block, nest);
 }
@@ -213,7 +221,9 @@ static void rewrite_nest(Builder *b, Kernel *kernel, Stmt *nest) {
     nest->next = NULL;
     EACH (Storage *, selection, all) {
         Value length = row_length(b, nest, *selection);
+        Value axis = length.type ? (Value){0} : axis_length(b, nest, *selection);
         if (length.type) is_short = AND(is_short, LE(length, SORTED_LENGTH));
+        if (axis.type) is_short = AND(is_short, LE(axis, MOST_PACKED_INDEX));
     }
     if (is_constant(is_short)) {
         rewrite_own(b, kernel, nest, is_true(is_short));
@@ -324,7 +334,7 @@ static void rewrite_shared(Program *program, Kernel *kernel, Storage *selection)
                   "this loop feeds '%s' under locks, which is slow: store the values, and select among them "
                   "in another forall",
                   selection->name);
-    keep_without_teams(program, kernel, &kernel->body, selection, false);
+    keep_without_teams(program, kernel, &kernel->body, selection, NOTHING_SHORT);
 }
 
 /* ---- The pass ---- */
@@ -338,7 +348,8 @@ void rewrite_selections(Program *program, Kernel *kernel) {
     find_arrays_of_rows(program, kernel, kernel->body);
     if (!kernel->is_thread_level) edit_nests(program, kernel, rewrite_nest);
     Storages left = storages_where(unit, kernel->body, names_own_selection);
-    EACH (Storage *, selection, left) keep_without_teams(program, kernel, &kernel->body, *selection, false);
+    EACH (Storage *, selection, left)
+        keep_without_teams(program, kernel, &kernel->body, *selection, NOTHING_SHORT);
     left = storages_where(unit, kernel->body, names_selection);
     EACH (Storage *, selection, left) rewrite_shared(program, kernel, *selection);
 }

@@ -44,8 +44,12 @@ void fuse_feeding_loops(Program *program, Block *block, const Storage *selection
 
 /* Planned: the longest row that feeds an iteration's selection; no value unless only rows do. */
 Value longest_row(Builder *b, const Stmt *nest, const Storage *selection);
+/* Planned: the longest axis whose segments feed it their positions; no value unless only those do. */
+Value longest_axis(Builder *b, const Stmt *nest, const Storage *selection);
+/* Which of those two is known to be short, so that an entry fits one word. */
+typedef enum Shortness { NOTHING_SHORT, ROWS_SHORT, AXES_SHORT } Shortness;
 void keep_sorted(Program *program, const Kernel *kernel, Block *block, Storage *selection,
-                 bool has_short_rows);
+                 Shortness shortness);
 
 /* ---- team_lists.c: nests of their own, in which teams select ---- */
 

@@ -258,6 +258,35 @@ Value longest_row(Builder *b, const Stmt *nest, const Storage *selection) {
     return find_rows(b, nest->body, selection, (Value){0}, &longest) ? longest : (Value){0};
 }
 
+/* The length of an axis that the index, or the item that it counts from a segment's start, lies in. */
+static Value axis_around(Unit *unit, Value index) {
+    const Stmt *offset = origin_of(index), *loop = offset;
+    if (offset && offset->op == OP_SUB) loop = origin_of(offset->operands.at[0]);
+    if (!loop || loop->op != OP_FORALL || has_planned_range(loop) ||
+        (loop != offset && !is_equal_value(offset->operands.at[1], loop->operands.at[0])))
+        return (Value){0};
+    Stmts certain = certain_stmts(unit, loop);
+    EACH (Stmt *, at, certain)
+        for (uint32_t d = 0; (*at)->op == OP_LOAD && !(*at)->is_linear && d < (*at)->storage->rank; d++)
+            if (!(*at)->storage->table && same_value((*at)->operands.at[d], loop->results.at[0]) &&
+                is_planned((*at)->storage->dimensions[d]))
+                return (*at)->storage->dimensions[d];
+    return (Value){0};
+}
+
+Value longest_axis(Builder *b, const Stmt *nest, const Storage *selection) {
+    Unit *unit = b->program->unit;
+    Stmts feeds = stmts_where(unit, nest->body, feeds_storage, selection);
+    Value longest = {0};
+    if (scalar_size(selected_type(selection->reducer)) != 4) return longest;
+    EACH (Stmt *, feed, feeds) {
+        Value length = axis_around(unit, fed_pair(*feed).index);
+        if (!length.type) return length;
+        longest = longest.type ? MAX(longest, length) : length;
+    }
+    return longest;
+}
+
 typedef struct Packer {
     const Storage *selection;
     bool has_short_rows;
@@ -275,12 +304,13 @@ static bool may_feed_large_index(const Stmt *stmt, const void *context) {
 }
 
 void keep_sorted(Program *program, const Kernel *kernel, Block *block, Storage *selection,
-                 bool has_short_rows) {
+                 Shortness shortness) {
     uint32_t size = scalar_size(selected_type(selection->reducer));
     Sorted s = {.storage = selection,
                 .selection = selection->reducer,
-                .is_packed = size == 4 &&
-                             !any_stmt(*block, may_feed_large_index, &(Packer){selection, has_short_rows}),
+                .is_packed = size == 4 && (shortness == AXES_SHORT ||
+                                           !any_stmt(*block, may_feed_large_index,
+                                                     &(Packer){selection, shortness == ROWS_SHORT})),
                 .batch = smaller(larger(floor_power_of_two(2 * selection->reducer->places - 1), LEAST_BATCH),
                                  RECORD_BYTES / size)};
     s.reducer = list_reducer(program, &s);

@@ -123,17 +123,31 @@ static void choose_monoids(const Scheduler *s, InnerPlan *inner) {
     }
 }
 
+/* An iteration that feeds sorted lists takes a batch of items, or merges a whole list, and counts as several.
+ */
+static void weigh_lists(const Scheduler *s, InnerPlan *inner) {
+    if (inner->is_column || inner->scan || !sorted_list_bytes(s->unit, inner->loop)) return;
+    uint32_t weight =
+        floor_power_of_two(smaller(larger(body_cost(inner->loop->body) / LISTED_ITEM_COST, 1), TEAM_ITEMS));
+    inner->alone_length =
+        larger(smaller(2 * inner->alone_length / weight, inner->alone_length), inner->alone_items);
+    inner->seat_items = larger(inner->seat_items / weight, inner->team_items);
+    inner->chunking.least /= weight;
+    inner->chunking.usual /= weight;
+}
+
 static void choose_lengths(const Scheduler *s, InnerPlan *inner) {
     Value begin = inner->loop->operands.at[0], end = inner->loop->operands.at[1];
-    uint32_t each = larger(smaller(4 * inner->team_items, TEAM_ITEMS), inner->seat_items);
     if (inner->is_scanned_column) inner->alone_length = ALONE_COLUMN;
-    inner->short_length = inner->is_column
-                              ? SHORT_COLUMN
-                              : larger(team_lanes(s->schedule->block_size) * each, inner->alone_length);
     inner->chunking = inner->is_column ? (Chunking){.least = COLUMN_CHUNK, .most_count = MAX_COLUMN_CHUNKS}
                       : inner->gathers ? (Chunking){.least = GATHERING_CHUNK, .most_count = MAX_CHUNKS}
                                        : (Chunking){inner->scan ? SCANNED_CHUNK : MIN_CHUNK, USUAL_CHUNK,
                                                     USUAL_CHUNKS, MAX_CHUNKS};
+    weigh_lists(s, inner);
+    uint32_t each = larger(smaller(4 * inner->team_items, TEAM_ITEMS), inner->seat_items);
+    inner->short_length = inner->is_column
+                              ? SHORT_COLUMN
+                              : larger(team_lanes(s->schedule->block_size) * each, inner->alone_length);
     if (is_planned(begin) && is_planned(end)) inner->length = range_length(s->b, begin, end);
     inner->may_be_long = !is_constant(inner->length) || inner->length.bits > inner->short_length;
     inner->may_be_long &= !inner->scan || !inner->is_column;

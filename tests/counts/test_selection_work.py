@@ -1,6 +1,7 @@
 """Holds topk to the work that its design needs, on the CPU device, so that a cliff fails without a GPU."""
 
 import json
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -130,3 +131,25 @@ def test_rows_that_feed_one_list_are_shared_out(tmp_path, shape, by_columns):
     fed = (rows - rows.max(2, keepdims=True)).reshape(len(x), -1)
     best = rdslc.compile(source, device="cpu").k(x)
     np.testing.assert_array_equal(best.index, np.argsort(-fed, 1, kind="stable")[:, :8])
+
+
+SEGMENTS = """
+kernel k(x: [n]f32, at: [m + 1]i32, out best: [m]topk<f32, 10>) {
+    forall s in 0..m {
+        forall i in at[s]..at[s + 1] { best[s] <- (x[i], INDEX); }
+    }
+}
+"""
+INDICES = {"i": (0, 0), "i - at[s]": (1, 0), "i + (1 << 40)": (0, 1 << 40)}
+
+
+@pytest.mark.parametrize("index", INDICES)
+def test_a_segments_batches_get_a_lane_each(tmp_path, index):
+    """Alone, a lane would take over a thousand instructions for each batch of 16."""
+    lengths = np.random.default_rng(3).integers(200, 400, 100)
+    at = np.cumsum([0, *lengths], dtype=np.int32)
+    x, source = draw(at[-1]), SEGMENTS.replace("INDEX", index)
+    assert measure(tmp_path, source, 8, x=x, at=at)["counts"]["instructions"] < 30 * len(x)
+    is_relative, shift = INDICES[index]
+    expected = [np.argsort(-x[a:b])[:10] + (0 if is_relative else a) + shift for a, b in pairwise(at)]
+    np.testing.assert_array_equal(rdslc.compile(source, device="cpu").k(x, at).index, expected)
