@@ -152,6 +152,11 @@ bool has_op(Block block, Op op) {
 Stmts stmts_with_op(Unit *unit, Block block, Op op) {
     return stmts_where(unit, block, is_op, &op);
 }
+bool has_ragged_range(const Stmt *stmt, const void *context) {
+    (void)context;
+    return is_parallel_loop(stmt) && !has_planned_range(stmt);
+}
+
 bool has_parallel_loop(Block block) {
     return has_op(block, OP_FORALL) || has_op(block, OP_RUNS);
 }

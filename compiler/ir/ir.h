@@ -462,6 +462,7 @@ bool is_parallel_loop(const Stmt *stmt);
 /* Whether it is a forall with no parallel loop inside. */
 bool is_flat(const Stmt *loop);
 bool has_planned_range(const Stmt *loop);
+bool has_ragged_range(const Stmt *stmt, const void *unused);
 bool has_parallel_loop(Block block);
 /* The storage of the statements for which `test` holds, at any depth: each once, in the text's order. */
 Storages storages_where(Unit *unit, Block block, bool (*test)(const Stmt *stmt));

@@ -1,7 +1,9 @@
 /* Two levels of a nest reach the threads: the results, and what each reduces. If a middle loop has reductions
- * of its own, a nest before this one works those out for all of its iterations at once. */
+ * of its own, a nest before this one works those out for all of its iterations at once, or else those of the
+ * outer loop. */
 #include "compiler/ir/passes.h"
 #include "compiler/passes/slices.h"
+#include "compiler/schedule/tuning.h"
 
 enum { MAX_ROUNDS = 4 };
 
@@ -116,6 +118,32 @@ static void lift_middle(Builder *b, Stmt *nest, const Stmt *outer, const Stmt *m
     carry_out(b, &lift, rounds);
 }
 
+/* Whether only the outer level's reductions keep it from being fused with the middle loop. */
+static bool is_perfect_but_for_results(Stmts own, const Stmt *nest, const Stmt *middle) {
+    EACH (Stmt *, stmt, own) {
+        bool is_listed_apart = (*stmt)->op == OP_IF || (*stmt)->op == OP_SCOPE;
+        if (*stmt != middle && !is_listed_apart && is_or_has(*stmt, has_outside_effect, nest)) return false;
+    }
+    return true;
+}
+
+/* A third level whose range is data would run in sequence, as in softmax pooling over segments. Once the
+ * outer level reads its results from buffers, it fuses with the middle one. */
+static void lift_outer(Builder *b, Stmt *nest, const Stmt *outer, const Stmt *middle, int rounds) {
+    Stmts own = {0}, reads = {0};
+    if (!has_planned_range(middle) || is_shorter_than(middle, SHORT_TRIPS + 1) ||
+        !any_stmt(middle->body, has_ragged_range, NULL) || has_running_read(nest->body))
+        return;
+    list_own_stmts(b->program->unit, outer->body, &own);
+    EACH (Stmt *, stmt, own) {
+        if (!reads_inner_result(*stmt, nest)) continue;
+        if (is_or_has(middle, feeds_storage, (*stmt)->storage)) return;
+        PUSH(b->program->unit, reads, *stmt);
+    }
+    if (reads.count && is_perfect_but_for_results(own, nest, middle))
+        lift_results(b, nest, outer, reads, rounds);
+}
+
 static void distribute(Builder *b, Stmt *nest, int rounds) {
     Stmts own = {0};
     const Stmt *outer = last_of_perfect(nest);
@@ -125,6 +153,7 @@ static void distribute(Builder *b, Stmt *nest, int rounds) {
             continue;
         hoist_invariants(b->program, &nest->body);
         lift_middle(b, nest, outer, last_of_perfect(*inner), rounds - 1);
+        if (is_within_stmt(*inner, nest)) lift_outer(b, nest, outer, *inner, rounds - 1);
     }
     block_append(b->block, nest);
 }

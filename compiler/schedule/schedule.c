@@ -11,11 +11,6 @@ uint32_t team_warps(uint32_t block_size) {
     return larger(block_size / WARP_SIZE, 1);
 }
 
-static bool has_ragged_range(const Stmt *stmt, const void *context) {
-    (void)context;
-    return is_parallel_loop(stmt) && !has_planned_range(stmt);
-}
-
 static uint32_t partial_bytes(Program *program, const Stmt *loop) {
     uint32_t bytes = 0;
     Storages fed = fed_scalars(program->unit, loop);

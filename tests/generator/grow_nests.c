@@ -633,9 +633,16 @@ static bool maybe_grow_attention(Grower *g, Axes axes) {
 
 /* ---- Whole nests ---- */
 
-/* As in an embedding bag. Each column of a segment has accumulators of its own for the segment's rows. */
+/* As in an embedding bag. Each column of a segment has accumulators of its own for the segment's rows. In
+ * softmax pooling, the segment first reduces those rows to a result that its columns use. */
 static void grow_bag(Grower *g, Work work) {
-    Scope outer = open_levels(g, (Axes){2, {BAG_SEGMENTS, BAG_COLUMNS}}, chance(g, 65));
+    bool is_pooled = chance(g, 35), is_plain = chance(g, 65);
+    Scope outer = open_levels(g, (Axes){is_pooled ? 1 : 2, {BAG_SEGMENTS, BAG_COLUMNS}}, is_plain);
+    if (is_pooled) {
+        work.result = new_accumulator(g, true);
+        grow_level(g, (Axes){1, {BAG_ROWS}}, (Work){.fed_count = 1, .fed = {work.result}});
+        open_levels(g, (Axes){1, {BAG_COLUMNS}}, is_plain);
+    }
     if (shows(g, IMPERFECTIONS, 10)) grow_nest_local(g);
     grow_reductions(g, (Axes){1, {BAG_ROWS}}, work);
     close_block(g, outer);
