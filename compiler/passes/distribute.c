@@ -23,18 +23,27 @@ static bool is_cut(const Stmt *stmt, const void *context) {
            (reads_inner_result(stmt, nest) && !declares_storage(lift->level->body, stmt->storage));
 }
 
-/* Whether it is a load that moves with all the loops, so that a buffer is no larger than its array. */
-static bool bounds_buffer(const Stmt *stmt, const void *context) {
-    const Lift *lift = context;
-    if (stmt->op != OP_LOAD || !is_in_slice(&lift->slice, stmt)) return false;
-    EACH (Stmt *, loop, lift->buffers.at->loops) {
+typedef struct Moving {
+    Unit *unit;
+    Stmts loops;
+} Moving;
+
+/* Whether it is an access that moves with all the loops, so that a buffer is no larger than its array. */
+static bool moves_with_all(const Stmt *stmt, const void *context) {
+    const Moving *m = context;
+    EACH (Stmt *, loop, m->loops) {
         bool moves = false;
-        for (uint32_t d = 0; d < count_indices(stmt); d++)
-            moves |= mentions(polynomial_of(lift->slice.program->unit, stmt->operands.at[d]),
-                              (*loop)->results.at[0].reg);
+        for (uint32_t d = 0; is_access(stmt) && d < count_indices(stmt); d++)
+            moves |= mentions(polynomial_of(m->unit, stmt->operands.at[d]), (*loop)->results.at[0].reg);
         if (!moves) return false;
     }
     return true;
+}
+
+static bool bounds_buffer(const Stmt *stmt, const void *context) {
+    const Lift *lift = context;
+    return stmt->op == OP_LOAD && is_in_slice(&lift->slice, stmt) &&
+           moves_with_all(stmt, &(Moving){lift->slice.program->unit, lift->buffers.at->loops});
 }
 
 static bool copy_member(void *context, const Stmt *stmt) {
@@ -140,7 +149,9 @@ static void lift_outer(Builder *b, Stmt *nest, const Stmt *outer, const Stmt *mi
         if (is_or_has(middle, feeds_storage, (*stmt)->storage)) return;
         PUSH(b->program->unit, reads, *stmt);
     }
-    if (reads.count && is_perfect_but_for_results(own, nest, middle))
+    Moving outers = {b->program->unit, loops_around(b->program->unit, nest, middle)};
+    if (reads.count && is_perfect_but_for_results(own, nest, middle) &&
+        any_stmt(outer->body, moves_with_all, &outers))
         lift_results(b, nest, outer, reads, rounds);
 }
 
