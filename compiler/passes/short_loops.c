@@ -122,8 +122,15 @@ static uint64_t count_copies(Unit *unit, Block block) {
     return most < INT32_MAX ? most : INT32_MAX;
 }
 
+static bool feeds_selection(const Stmt *stmt, const void *context) {
+    (void)context;
+    return stmt->op == OP_FEED && stmt->storage->reducer->places;
+}
+
 static bool is_worth_unrolling(const Program *program, const Stmt *loop, bool can_be_fused) {
     Unit *unit = program->unit;
+    /* Such a feed will become hundreds of statements, which no cost shows yet. */
+    if (program->is_thrifty && any_stmt(loop->body, feeds_selection, NULL)) return false;
     uint64_t trips = count_trips(loop), inner = unrolled_size(loop->body, false);
     Use use = {unit, loop->results.at[0].reg};
     bool is_over_fields = loop->op == OP_FOR && trips <= SHORT_TRIPS && !has_parallel_loop(loop->body) &&

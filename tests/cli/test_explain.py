@@ -1,5 +1,6 @@
 """How explain picks and frames the compiler's words. The words themselves are tested with the cases."""
 
+import json
 import re
 from pathlib import Path
 
@@ -86,3 +87,18 @@ def test_a_kernel_too_large_to_unroll_keeps_its_loops(rdslc):
     done = rdslc("run", source, f"x={[[1] * 8]}", f"--device={rdslc.device}")
     assert "too large for its kernels to have variants" in done.stderr
     assert f"y = [{int(8 * np.sin(np.arange(1, 401)).sum())}]" in done.stdout
+
+
+def test_a_selection_too_large_to_unroll_keeps_its_loops(rdslc):
+    source = rdslc.write("""
+        kernel k(x: [m, n, 15, 5]u32, out columns: [m, 15]sum<f32>, out best: [m, n, 15]u32) {
+            forall b in 0..m, r in 0..n, c in 0..15 {
+                var top: topk<u32, 16>;
+                forall i in 0..5 { top <- (x[b, r, c, i], i); columns[b / 2, c] <- 1; }
+                best[b, r, c] = top.value[0];
+            }
+        }""")
+    x = np.arange(75).reshape(1, 1, 15, 5)
+    words = f"x={x.tolist()}", "--set=items_per_thread=6", "--json", f"--device={rdslc.device}"
+    done = rdslc("run", source, *words)
+    assert json.loads(done.stdout) == {"columns": [[5] * 15], "best": x.max(3).tolist()}
