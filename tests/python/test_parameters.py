@@ -209,3 +209,17 @@ def test_a_shortcut_keeps_no_reference(typed, arrays):
     before = [sys.getrefcount(each) for each in (x, shift, scale)]
     counts = {sys.getrefcount(typed.affine(x, shift, scale).y) for _ in range(3)}
     assert len(counts) == 1 and [sys.getrefcount(each) for each in (x, shift, scale)] == before
+
+
+def test_a_view_whose_last_index_is_fused_gives_its_copys_bits():
+    source = """
+        kernel spread(x: [m, n]f64, out y: [m, a, n, b]f64, out totals: [m]f32) {
+            forall r in 0..m {
+                var total: sum<f32>;
+                forall c in 0..n, i in 0..a, k in 0..b { total <- f32(x[r, c] * x[r, c]); y[r, i, c, k] = 0; }
+                totals[r] = total;
+            }
+        }"""
+    spread = rdslc.compile(source, device=DEVICE).spread
+    view = np.random.default_rng(0).standard_normal((20, 9))[:, :4]
+    assert spread(view, a=5, b=40)[1].tobytes() == spread(view.copy(), a=5, b=40)[1].tobytes()
