@@ -51,7 +51,8 @@ def test_targets_name_what_they_hold_us_to(tmp_path):
     natural("keys,selection", "group_by_65536_random", "top_16_of", "--tsv", path)
     with path.open() as file:
         targets = {row["size"]: row["target"] for row in csv.DictReader(file, delimiter="\t")}
-    assert targets["group_by_65536_random"] == "at most 0.5 x PyTorch and 1.5 x plain CUDA"
+    limits = "0.5 x PyTorch and 1.5 x plain CUDA and 1.5 x the best peer"
+    assert targets["group_by_65536_random"] == f"at most {limits}"
     assert targets["top_16_of_262144x256_random"] == "reported only"
 
 
