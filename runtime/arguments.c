@@ -174,7 +174,8 @@ void rdsl_point_at_arguments(rdsl_kernel *kernel) {
 void rdsl_pack_values(rdsl_kernel *kernel, const rdsl_call *call) {
     const KernelVariant *variant = kernel->running->about;
     char *bytes = kernel->arg_bytes;
-    for (const EntryArg *arg = variant->args, *end = arg + variant->arg_count; arg < end; arg++) {
+    for (size_t i = 0, count = variant->arg_count; i < count; i++) {
+        const EntryArg *arg = &variant->args[i];
         if (arg->kind == ARG_PLAN)
             memcpy(bytes + arg->offset, &kernel->plan.slots[arg->index], sizeof(int64_t));
         else if (arg->kind == ARG_VALUE)
