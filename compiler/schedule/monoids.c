@@ -138,9 +138,12 @@ bool can_be_fixed(const Reducer *reducer) {
     return reducer->kind == REDUCER_SUM && operand_scalar(reducer) == F32;
 }
 
-uint32_t short_limbs_size(const Reducer *reducer) {
-    if (reducer->kind != REDUCER_EXACT_SUM) return 0;
-    return operand_scalar(reducer) == F32 ? F32_LIMBS_BYTES : WINDOW_BYTES;
+bool has_limb_window(const Reducer *reducer) {
+    return reducer->kind == REDUCER_EXACT_SUM && operand_scalar(reducer) == F64;
+}
+
+uint32_t short_limbs_size(const Reducer *exact_sum) {
+    return has_limb_window(exact_sum) ? WINDOW_BYTES : F32_LIMBS_BYTES;
 }
 
 uint32_t packed_size(const Monoid *monoid) {

@@ -36,12 +36,10 @@ bool needs_retries(const Monoid *monoid);
 /* Whether bins can add its items as integers of so many bytes; see lower/atomics/fixed_bins.h. */
 enum { FIXED_ENTRY_BYTES = 8 };
 bool can_be_fixed(const Reducer *reducer);
-/* The bytes of an exact sum in wide bins, or 0 for any other; see lower/atomics/short_limbs.h. */
+/* The same for an exact sum in wide bins; see lower/atomics/short_limbs.h. */
 enum { F32_LIMBS_BYTES = 40, WINDOW_BYTES = 36 };
-uint32_t short_limbs_size(const Reducer *reducer);
-static inline bool has_limb_window(const Reducer *reducer) {
-    return short_limbs_size(reducer) == WINDOW_BYTES;
-}
+bool has_limb_window(const Reducer *reducer);
+uint32_t short_limbs_size(const Reducer *exact_sum);
 
 /* The bytes of its fields alone, and those of one state of each. Not for exact sums. */
 uint32_t packed_size(const Monoid *monoid);

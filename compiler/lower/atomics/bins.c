@@ -66,10 +66,11 @@ static void note_rows(Stmt *stmt, void *context) {
 
 /* How many of the array's indices number the rows that its table could slide over, or 0. */
 static uint32_t find_rows(const Stmt *loop, Sliding sliding, const Storage *array) {
+    /* The feeds' rows were found before a scan got a loop around it. */
+    if (!sliding.rows.type || loop->is_one_row) return 0;
     Rows rows = {.array = array};
     walk(loop->body, note_rows, &rows);
-    /* The feeds' rows were found before a scan got a loop around it. */
-    return !sliding.rows.type || rows.differ || loop->is_one_row ? 0 : rows.indices;
+    return rows.differ ? 0 : rows.indices;
 }
 
 /* Gives the number of groups that the table is for. */

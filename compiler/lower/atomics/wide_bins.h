@@ -1,6 +1,7 @@
 /* Where the groups are too many for a block's usual table (bins.h), the first of them get one entry each in
  * all the shared memory that is to spare. That table then takes only what these do not. An exact sum of f64s,
- * whose cells are too large for a table of any use, always has such entries. */
+ * whose cells are too large for a table of any use, has such entries in any variant, unless its table
+ * slides. */
 #ifndef RDSL_LOWER_ATOMICS_WIDE_BINS_H
 #define RDSL_LOWER_ATOMICS_WIDE_BINS_H
 
